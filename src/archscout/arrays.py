@@ -1,0 +1,32 @@
+"""Names for the arrays that pass between the layers."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Codes: TypeAlias = NDArray[np.float64]
+"""(n, width): a batch of architectures, in the terms of their space. NaN marks an unused layer or alternative."""
+Keys: TypeAlias = NDArray[np.uint64]
+"""(n,): equal for the same network."""
+Mask: TypeAlias = NDArray[np.bool_]
+Rng: TypeAlias = np.random.Generator
+
+
+def first_of_each(keys: Keys) -> Array:
+    """Where each distinct key first stands, in the order given."""
+    return np.sort(np.unique(keys, return_index=True)[1])
+
+
+def locate(sorted_keys: Keys, keys: Keys) -> Array:
+    """Each key's place in `sorted_keys`, or -1."""
+    if not len(sorted_keys):
+        return np.full(len(keys), -1)
+    places = np.minimum(np.searchsorted(sorted_keys, keys), len(sorted_keys) - 1)
+    return np.where(sorted_keys[places] == keys, places, -1)
+
+
+def chunks(n: int, size: int) -> list[slice]:
+    """Slices that cover `n` rows. There is always one, so that an empty batch keeps its shape."""
+    return [slice(start, start + size) for start in range(0, max(n, 1), size)]

@@ -1,0 +1,1 @@
+"""Tables of real training results, and repeated runs on them."""

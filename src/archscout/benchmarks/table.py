@@ -1,0 +1,83 @@
+"""A benchmark: a space, and what training each of its architectures gave."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from archscout.arrays import Array, Codes, locate
+from archscout.errors import DataError, shown
+from archscout.graphs.identity import fold_keys
+from archscout.spaces import Space
+from archscout.study.trial import Trial
+
+
+class Benchmark:
+    """A table of results. Called with a trial, it stands in for the training, and never answers with a test score."""
+
+    def __init__(
+        self,
+        name: str,
+        space: Space,
+        codes: Codes,
+        metrics: Mapping[str, Array],
+        *,
+        split: str,
+        minimize: bool = False,
+        test: Array | None = None,
+    ) -> None:
+        self.name, self.space, self.codes, self.metrics = name, space, codes, dict(metrics)
+        self.split = split
+        """Which data the objective was measured on, in words: "validation" or "test"."""
+        self.objective, self.minimize = next(iter(metrics)), minimize
+        self.test = test
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def scores(self) -> Array:
+        """The objective of each row, signed so that higher is better."""
+        return self.metrics[self.objective] * (-1 if self.minimize else 1)
+
+    @property
+    def direction(self) -> dict[str, Any]:
+        """The objective, as `Study` takes it."""
+        return {"minimize" if self.minimize else "maximize": self.objective}
+
+    @cached_property
+    def _by_spelling(self) -> tuple[Array, Array]:
+        return np.unique(_spelling(self.codes), return_index=True)
+
+    @cached_property
+    def _by_network(self) -> tuple[Array, Array]:
+        return np.unique(self.space.keys(self.codes), return_index=True)
+
+    def rows(self, codes: Codes) -> Array:
+        """Each architecture's own row, else the first row of the same network, else -1."""
+        places = locate(self._by_spelling[0], _spelling(codes))
+        rows = np.where(places >= 0, self._by_spelling[1][places], -1)
+        if (missing := rows < 0).any():
+            places = locate(self._by_network[0], self.space.keys(codes[missing]))
+            rows[missing] = np.where(places >= 0, self._by_network[1][places], -1)
+        return rows
+
+    def row(self, arch: Any) -> int:
+        row = int(self.rows(self.space.encode([arch]))[0])
+        if row < 0:
+            raise DataError(f"{self.name} has no result for {shown(arch)}")
+        return row
+
+    def rank(self, arch: Any) -> int:
+        """1 for the best row of the table."""
+        return 1 + int((self.scores > self.scores[self.row(arch)]).sum())
+
+    def __call__(self, trial: Trial) -> dict[str, float]:
+        row = self.row(trial.arch)
+        return {name: float(column[row]) for name, column in self.metrics.items()}
+
+
+def _spelling(codes: Codes) -> Array:
+    # The shift keeps zeros, which `fold_keys` passes over, out of the bits.
+    return fold_keys(np.ascontiguousarray(np.nan_to_num(codes, nan=-1.0) + 0.0).view(np.uint64) + np.uint64(1))

@@ -1,0 +1,1 @@
+"""One module for each command, with a `register(app)`. Heavy imports stay inside the commands."""

@@ -1,0 +1,49 @@
+"""Errors that are the user's to fix. The command line prints each as one sentence, without a traceback."""
+
+import reprlib
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ArchscoutError(Exception):
+    """The base of every error that archscout raises on purpose."""
+
+
+class SpaceError(ArchscoutError, ValueError):
+    """A space is malformed, or an architecture does not belong to it."""
+
+
+class StudyError(ArchscoutError, ValueError):
+    """A study cannot do what was asked of it."""
+
+
+class DataError(ArchscoutError, ValueError):
+    """A file or a table cannot be used."""
+
+
+class MissingExtra(ArchscoutError, ImportError):
+    """A feature needs an optional dependency."""
+
+
+class Exhausted(ArchscoutError):
+    """There is no untried architecture left to propose."""
+
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 160
+_SHORT.maxlist = _SHORT.maxtuple = _SHORT.maxdict = 12
+_SHORT.maxlevel = 3
+
+
+def shown(value: object) -> str:
+    """`repr`, cut short enough for a message."""
+    return _SHORT.repr(value)
+
+
+def unknown(what: str, value: object, known: Iterable[object]) -> str:
+    """A sentence for a name that is not among the known ones, with the nearest of them."""
+    options = list(known)
+    nearest = get_close_matches(value, [o for o in options if isinstance(o, str)], 1) if isinstance(value, str) else []
+    hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
+    listed = ", ".join(map(shown, options[:24])) + (", ..." if len(options) > 24 else "")
+    return f"unknown {what} {shown(value)}{hint}; expected one of {listed}"

@@ -1,0 +1,40 @@
+"""Imports made on use: optional dependencies, and parts of archscout that are picked by name."""
+
+import inspect
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from archscout.errors import MissingExtra, StudyError
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install the extra that brings it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtra(
+            f"this needs {error.name or module}, which is not installed; run: pip install 'archscout[{extra}]' "
+            f"(in a clone: pip install '.[{extra}]')"
+        ) from error
+
+
+def resolve(path: str) -> Any:
+    """The object at `package.module:name`."""
+    module, _, name = path.partition(":")
+    found = import_module(module)
+    for attribute in name.split("."):
+        found = getattr(found, attribute)
+    return found
+
+
+def construct(what: str, path: str, /, *arguments: Any, **settings: Any) -> Any:
+    """Call the class at `path`, with a clear error for a setting that it does not have."""
+    factory = resolve(path)
+    signature = inspect.signature(factory)
+    try:
+        signature.bind(*arguments, **settings)
+    except TypeError as error:
+        known = ", ".join(list(signature.parameters)[len(arguments) :]) or "none"
+        raise StudyError(f"{what} {error}; its settings are: {known}") from None
+    return factory(*arguments, **settings)

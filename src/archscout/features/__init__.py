@@ -1,0 +1,1 @@
+"""Numbers that describe architectures, for predictors to learn from."""

@@ -1,0 +1,1 @@
+"""Batches of acyclic graphs with operations on their vertices."""

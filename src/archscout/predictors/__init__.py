@@ -1,0 +1,1 @@
+"""Models of how good an untrained architecture is."""

@@ -1,0 +1,93 @@
+"""What the kinds of cell share: their code is a row of small whole numbers that lowers to a graph."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from archscout.arrays import Array, Codes, Keys, Mask, Rng, chunks, first_of_each
+from archscout.errors import SpaceError, unknown
+from archscout.graphs.form import CUT, REAL, WIRE, Graphs, prune
+from archscout.graphs.identity import graph_keys, text_key
+from archscout.spaces.base import LISTABLE, Space, cross_join
+from archscout.spaces.operations import Op
+from archscout.spaces.parameters import another
+from archscout.spaces.parts import CellPart, Part
+
+
+class Cell(Space):
+    def __init__(self, ops: tuple[Op, ...], levels: Sequence[int], markers: Sequence[Op] = ()) -> None:
+        super().__init__(len(levels), math.prod(levels))
+        self.ops = ops
+        self.vocabulary = (*ops, *markers)
+        """What the labels of the lowered graphs stand for."""
+        self.levels = np.array(levels)
+        """How many values each column of the code can take."""
+        self._op_index = {op.name: index for index, op in enumerate(ops)}
+        self._op_keys = np.array([text_key(op.name) for op in self.vocabulary])
+        self._roles = np.array([{"zero": CUT, "identity": WIRE}.get(op.kind, REAL) for op in self.vocabulary], np.int8)
+        self._zero = next((index for index, op in enumerate(ops) if op.kind == "zero"), None)
+
+    @abstractmethod
+    def _raw_graphs(self, codes: Codes) -> tuple[Array, Array]:
+        """Fresh `wires` and `labels`, before pruning."""
+
+    def _lower(self, codes: Codes) -> tuple[Graphs, Mask]:
+        return prune(*self._raw_graphs(codes), self._roles)
+
+    def graphs(self, codes: Codes) -> Graphs:
+        """The batch in the one graph form."""
+        return self._lower(codes)[0]
+
+    def _in_chunks(self, function: Callable[[Codes], Array], codes: Codes) -> Array:
+        """Keeps the graphs of a large batch in the processor's cache, and their memory bounded."""
+        return np.concatenate([function(codes[rows]) for rows in chunks(len(codes), max(64, 2**17 // self.width))])
+
+    def _index_of(self, name: Any) -> int:
+        if not isinstance(name, str) or name not in self._op_index:
+            raise SpaceError(unknown("operation", name, self._op_index))
+        return self._op_index[name]
+
+    def _require_a_signal(self) -> None:
+        if all(op.kind == "zero" for op in self.ops):
+            raise SpaceError(
+                f"no cell of {[op.name for op in self.ops]} joins input to output; expected an operation that passes "
+                "a signal"
+            )
+
+    def sample(self, n: int, rng: Rng) -> Codes:
+        codes, left = np.empty((n, self.width)), np.arange(n)
+        while len(left):
+            codes[left] = self._draw(len(left), rng)
+            left = left[~self.valid(codes[left])]
+        return self.tidy(codes)
+
+    def _draw(self, n: int, rng: Rng) -> Codes:
+        return np.floor(rng.random((n, self.width)) * self.levels)
+
+    def step(self, codes: Codes, rng: Rng) -> Codes:
+        stepped, column = codes.copy(), rng.integers(self.width, size=len(codes))
+        cells = np.arange(len(codes)), column
+        stepped[cells] = another(codes[cells], self.levels[column], rng)
+        return stepped
+
+    def valid(self, codes: Codes) -> Mask:
+        return self._in_chunks(lambda chunk: self.graphs(chunk).connected, codes)
+
+    def keys(self, codes: Codes) -> Keys:
+        return self._in_chunks(lambda chunk: graph_keys(self.graphs(chunk), self._op_keys), codes)
+
+    def parts(self, codes: Codes, name: str = "") -> list[Part]:
+        return [CellPart(name, self.graphs(codes), self.vocabulary, np.ones(len(codes), bool))]
+
+    def _all_codes(self) -> Codes:
+        return cross_join([np.arange(count, dtype=float)[:, None] for count in self.levels])
+
+    def _list(self, limit: int) -> Codes | None:
+        if (self.size or 0) > LISTABLE:
+            return None
+        codes = self._all_codes()
+        codes = codes[self.valid(codes)]
+        return self.tidy(codes[first_of_each(self.keys(codes))])

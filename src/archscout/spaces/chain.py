@@ -1,0 +1,118 @@
+"""A sequence of layers drawn from one space."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from archscout.arrays import Array, Codes, Keys, Mask, Rng
+from archscout.errors import SpaceError, shown
+from archscout.graphs.identity import fold_keys
+from archscout.spaces.base import Space, checked_space, cross_join
+from archscout.spaces.checks import MAX_DEPTH, whole_number
+from archscout.spaces.parts import ChainPart, Part, Variable
+
+
+class Chain(Space):
+    """A list of layers. `depth` is a number, or the least and the most. The code is the depth, then the layers."""
+
+    def __init__(self, layer: Space, depth: int | Sequence[int] = 8) -> None:
+        self.layer = checked_space("layer", layer)
+        if not all(isinstance(part, Variable) for part in layer.parts(np.zeros((0, layer.width)))):
+            raise SpaceError(f"a chain's layer is {layer!r}; expected a parameter or a Product of parameters")
+        low, high = depth if isinstance(depth, Sequence) and len(depth) == 2 else (depth, depth)
+        self.min_depth = whole_number("depth", low, 1, MAX_DEPTH)
+        self.max_depth = whole_number("the greatest depth", high, self.min_depth, MAX_DEPTH)
+        self._depths = range(self.min_depth, self.max_depth + 1)
+        super().__init__(1 + self.max_depth * layer.width, None, [layer])
+        self.size = sum(layer.size**depth for depth in self._depths) if layer.size else None
+
+    def _used(self, depth: Array) -> Mask:
+        return np.arange(self.max_depth) < depth[:, None]
+
+    def _grid(self, codes: Codes) -> Codes:
+        return codes[:, 1:].reshape(len(codes), self.max_depth, self.layer.width)
+
+    def _layers(self, codes: Codes) -> Codes:
+        """The used layers of all rows, one after another."""
+        if self.min_depth == self.max_depth:
+            return codes[:, 1:].reshape(-1, self.layer.width)
+        return self._grid(codes)[self._used(codes[:, 0])]
+
+    def _spread(self, depth: Array, layers: Array, filler: Any) -> Array:
+        """The inverse of `_layers`, for any values that belong to the layers."""
+        shape = (len(depth), self.max_depth, *layers.shape[1:])
+        if self.min_depth == self.max_depth:
+            return layers.reshape(shape)
+        grid = np.full(shape, filler, layers.dtype)
+        grid[self._used(depth)] = layers
+        return grid
+
+    def _assemble(self, depth: Array, layers: Codes) -> Codes:
+        return np.column_stack([depth, self._spread(depth, layers, np.nan).reshape(len(depth), self.width - 1)])
+
+    def encode(self, archs: Sequence[Any], strict: bool = True) -> Codes:
+        for arch in archs:
+            if not isinstance(arch, list | tuple | np.ndarray) or len(arch) not in self._depths:
+                count = " to ".join(map(str, sorted({self.min_depth, self.max_depth})))
+                raise SpaceError(f"got {shown(arch)}; expected a list of {count} layers")
+        layers = self.layer.encode([layer for arch in archs for layer in arch], strict)
+        return self._assemble(np.array([len(arch) for arch in archs], int), layers)
+
+    def decode(self, codes: Codes) -> list[Any]:
+        layers = self.layer.decode(self._layers(codes))
+        ends = np.cumsum(codes[:, 0]).astype(int).tolist()
+        return [layers[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+    def sample(self, n: int, rng: Rng) -> Codes:
+        depth = rng.integers(self.min_depth, self.max_depth + 1, n)
+        return self._assemble(depth, self.layer.sample(int(depth.sum()), rng))
+
+    def step(self, codes: Codes, rng: Rng) -> Codes:
+        """Change a layer or, where the depth may vary, sometimes insert or remove one."""
+        rows, depth = np.arange(len(codes)), codes[:, 0].astype(int)
+        growth = rng.choice([0, -1, 1], len(codes), p=[0.7, 0.15, 0.15])
+        growth[(depth + growth < self.min_depth) | (depth + growth > self.max_depth)] = 0
+        place = rng.integers(depth + (growth > 0))
+        grid = self._grid(codes).copy()
+        if growth.any():
+            slots = np.arange(self.max_depth)
+            grid = grid[rows[:, None], (slots - growth[:, None] * (slots >= place[:, None])) % self.max_depth]
+            grid[growth > 0, place[growth > 0]] = self.layer.sample(int((growth > 0).sum()), rng)
+            grid[~self._used(depth + growth)] = np.nan
+        changed = rows[growth == 0], place[growth == 0]
+        grid[changed] = self.layer.step(grid[changed], rng)
+        return np.column_stack([depth + growth, grid.reshape(len(codes), self.width - 1)])
+
+    def valid(self, codes: Codes) -> Mask:
+        return self._spread(codes[:, 0], self.layer.valid(self._layers(codes)), True).all(axis=1)
+
+    def tidy(self, codes: Codes) -> Codes:
+        return self._assemble(codes[:, 0], self.layer.tidy(self._layers(codes)))
+
+    def keys(self, codes: Codes) -> Keys:
+        return fold_keys(np.ascontiguousarray(self._spread(codes[:, 0], self.layer.keys(self._layers(codes)), 0)))
+
+    def parts(self, codes: Codes, name: str = "") -> list[Part]:
+        depth = codes[:, 0] if self.min_depth < self.max_depth else np.full(len(codes), self.max_depth)
+        fields = tuple(
+            replace(field, value=self._spread(depth, field.value, 0), active=self._spread(depth, field.active, False))
+            for field in self.layer.parts(self._layers(codes), name)
+            if isinstance(field, Variable)
+        )
+        return [ChainPart(name, depth, fields, np.ones(len(codes), bool))]
+
+    def _list(self, limit: int) -> Codes | None:
+        layers = self.layer.networks(limit)
+        if layers is None or sum(len(layers) ** depth for depth in self._depths) > limit:
+            return None
+        by_depth = [cross_join([layers] * depth) for depth in self._depths]
+        depth = np.repeat(self._depths, [len(chains) for chains in by_depth])
+        return self._assemble(depth, np.vstack([chains.reshape(-1, self.layer.width) for chains in by_depth]))
+
+    def spec(self) -> dict[str, Any]:
+        return {"type": "Chain", "layer": self.layer.spec(), "depth": [self.min_depth, self.max_depth]}
+
+    def __repr__(self) -> str:
+        return f"Chain({self.layer!r}, depth=({self.min_depth}, {self.max_depth}))"

@@ -1,0 +1,43 @@
+"""What features and predictors see of a batch: graphs, plain variables, and sequences of plain variables."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from archscout.arrays import Array, Mask
+from archscout.graphs.form import Graphs
+from archscout.spaces.operations import Op
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A parameter. Its arrays are (n,), or (n, depth) inside a chain."""
+
+    name: str
+    value: Array
+    """The position in the range, from 0 to 1, if `ordered`; else the index into `levels`."""
+    ordered: bool
+    levels: tuple[Any, ...]
+    """The listed values; empty for a range."""
+    ops: tuple[Op, ...]
+    """What each level computes, where the levels are operations; else empty."""
+    active: Mask
+    """False in an unused layer or alternative, where `value` means nothing."""
+
+
+@dataclass(frozen=True)
+class CellPart:
+    name: str
+    graphs: Graphs
+    vocabulary: tuple[Op, ...]
+    active: Mask
+
+
+@dataclass(frozen=True)
+class ChainPart:
+    name: str
+    depth: Array
+    fields: tuple[Variable, ...]
+    active: Mask
+
+
+Part: TypeAlias = Variable | CellPart | ChainPart

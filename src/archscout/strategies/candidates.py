@@ -1,0 +1,42 @@
+"""Where strategies get untried architectures from."""
+
+import numpy as np
+
+from archscout.arrays import Codes, Rng, first_of_each
+from archscout.errors import Exhausted
+from archscout.spaces import Space
+from archscout.strategies.protocol import History
+
+_UNIFORM_UP_TO = 8_000
+
+
+def untried(space: Space, history: History, codes: Codes) -> Codes:
+    """The rows whose network has no trial, each network once, in the order given."""
+    keys = space.keys(codes)
+    rows = first_of_each(keys)
+    return codes[rows[~history.tried(keys[rows])]]
+
+
+def fresh(space: Space, history: History, n: int, rng: Rng) -> Codes:
+    """From 1 to `n` random untried networks, or `Exhausted`. In a small space every network is equally likely."""
+    listing = space.networks(_UNIFORM_UP_TO)
+    if listing is None:
+        for size in (n + n // 4 + 4, 4 * n + 256, 50_000):
+            if len(found := untried(space, history, space.sample(size, rng))):
+                return found[:n]
+            if size > 256 and (listing := space.networks()) is not None:
+                break
+        else:
+            raise Exhausted(f"no untried architecture turned up among {size:,} samples of the space")
+    # Among this many, n are untried if that many are left.
+    drawn = rng.choice(len(listing), min(len(listing), n + len(history)), replace=False)
+    if not len(found := untried(space, history, listing[drawn])):
+        raise Exhausted(f"all {len(listing):,} networks of the space have been tried")
+    return found[:n]
+
+
+def neighbours(space: Space, history: History, parents: Codes, n: int, rng: Rng) -> Codes:
+    """Up to `n` untried networks, each one step from one of the parents; perhaps none."""
+    stepped = space.step(parents[np.arange(n) % len(parents)], rng)
+    children = untried(space, history, space.tidy(stepped))
+    return children[space.valid(children)]

@@ -1,0 +1,129 @@
+"""What a strategy is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from archscout.arrays import Array, Codes, Keys, Mask, Rng, locate
+from archscout.errors import Exhausted
+from archscout.spaces import Space
+from archscout.strategies.pareto import domination_counts
+
+PENDING, COMPLETE, PARTIAL, FAILED = range(4)
+
+
+@dataclass(frozen=True)
+class Source:
+    """An earlier study's results, in the codes of this space. Higher scores are better."""
+
+    codes: Codes
+    scores: Array
+
+
+@dataclass(frozen=True)
+class History:
+    """The trials so far, oldest first. It holds the objectives and the limited metrics, and no other metric."""
+
+    codes: Codes
+    keys: Keys
+    status: Array
+    """(n,) PENDING, COMPLETE, PARTIAL or FAILED."""
+    scores: Array
+    """(n, objectives), signed so that higher is better; NaN where there is none."""
+    measured: Array
+    """(n, limits): the metrics that `bounds` limits from above."""
+    epochs: Array
+    """(n,) the schedule asked for, or 0."""
+    curves: Sequence[Mapping[int, float]]
+    """For each trial, its first objective by reported epoch, signed like `scores`."""
+    bounds: Array = field(default_factory=lambda: np.empty(0))
+    schedules: tuple[int, ...] = ()
+    """The numbers of epochs that may be asked for, rising; the last is the full one."""
+    memory: Mapping[str, Any] = field(default_factory=dict)
+    """What the previous proposal carried over."""
+    sources: Sequence[Source] = ()
+    hints: Callable[[Codes], Array] | None = None
+    """The user's cheap scores of a batch, as (n, hints)."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def _sorted_keys(self) -> Keys:
+        return np.sort(self.keys)
+
+    def tried(self, keys: Keys) -> Mask:
+        """Which of these networks have a trial already, finished or not."""
+        return locate(self._sorted_keys, keys) >= 0
+
+    def results(self) -> tuple[Codes, Array]:
+        """The complete trials with one score each, higher being better, for strategies that know of only one.
+
+        With several objectives or measured limits, the score orders by limits met, then by Pareto dominance.
+        """
+        done = self.status == COMPLETE
+        scores = self.scores[done]
+        fitness = scores[:, 0] if scores.shape[1] == 1 else -domination_counts(scores).astype(float)
+        broken = ~(self.measured[done] <= self.bounds).all(axis=1)
+        if broken.any():
+            fitness = fitness - broken * (np.ptp(fitness) * 1.01 or 1.0)
+        return self.codes[done], fitness
+
+    def after(self, space: Space, proposal: "Proposal") -> "History":
+        """This history once a proposal has been handed out."""
+        n = len(proposal.codes)
+        return replace(
+            self,
+            codes=np.vstack([self.codes, proposal.codes]),
+            keys=np.append(self.keys, space.keys(proposal.codes)),
+            status=np.append(self.status, np.full(n, PENDING)),
+            scores=np.vstack([self.scores, np.full((n, self.scores.shape[1]), np.nan)]),
+            measured=np.vstack([self.measured, np.full((n, len(self.bounds)), np.nan)]),
+            epochs=np.append(self.epochs, proposal.epochs or [max(self.schedules, default=0)] * n),
+            curves=[*self.curves, *[{}] * n],
+            memory=proposal.memory,
+        )
+
+
+@dataclass(frozen=True)
+class Proposal:
+    codes: Codes
+    """Valid networks that have no trial yet, or none at the schedule in `epochs`."""
+    memory: Mapping[str, Any] = field(default_factory=dict)
+    """Small plain data for the next call. It is saved with the study, and dropped when the space is edited."""
+    predicted: Sequence[float | None] = ()
+    """Optional, for each row: the first objective's expected value, signed like `History.scores`."""
+    epochs: Sequence[int] = ()
+    """Optional, for each row: one of `History.schedules`. The full schedule is the default."""
+
+
+class Strategy(Protocol):
+    def propose(self, space: Space, history: History, n: int, rng: Rng) -> Proposal:
+        """Up to `n` architectures to train next, or `Exhausted`. The answer depends on the arguments alone."""
+
+
+class OneAtATime(ABC):
+    """A strategy whose batch is a run of single choices, each made with the earlier ones pending."""
+
+    @abstractmethod
+    def choose(self, space: Space, history: History, rng: Rng) -> Proposal:
+        """A proposal of one row, or `Exhausted`."""
+
+    def propose(self, space: Space, history: History, n: int, rng: Rng) -> Proposal:
+        choices = [self.choose(space, history, rng)]
+        while len(choices) < n:
+            history = history.after(space, choices[-1])
+            try:
+                choices.append(self.choose(space, history, rng))
+            except Exhausted:
+                break
+        return Proposal(
+            np.vstack([choice.codes for choice in choices]),
+            choices[-1].memory,
+            [(choice.predicted or [None])[0] for choice in choices],
+            [(choice.epochs or [max(history.schedules, default=0)])[0] for choice in choices],
+        )

@@ -1,0 +1,27 @@
+"""Strategies by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from archscout.errors import StudyError, shown, unknown
+from archscout.extras import construct
+from archscout.strategies.protocol import Strategy
+
+STRATEGIES = {
+    "default": "archscout.strategies.guided:GuidedSearch",
+    "random": "archscout.strategies.baselines:RandomSearch",
+    "evolution": "archscout.strategies.baselines:RegularisedEvolution",
+}
+
+
+def make_strategy(choice: str | Mapping[str, Any] | Strategy) -> Strategy:
+    """A strategy from its name, from `{"name": ..., setting: ...}`, or as it is."""
+    if not isinstance(choice, str | Mapping):
+        if isinstance(choice, type) or not callable(getattr(choice, "propose", None)):
+            raise StudyError(f"strategy is {shown(choice)}; expected a name, or an object with a propose method")
+        return choice
+    settings = {"name": choice} if isinstance(choice, str) else dict(choice)
+    name = settings.pop("name", None)
+    if not isinstance(name, str) or name not in STRATEGIES:
+        raise StudyError(unknown("strategy", name, STRATEGIES))
+    return construct(f"the strategy {name!r}", STRATEGIES[name], **settings)

@@ -1,0 +1,1 @@
+"""A study: its trials, its file, and the questions that it answers."""

@@ -1,0 +1,42 @@
+"""The user's cheap scores of an architecture, each computed once for a network."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from archscout.arrays import Array, Codes
+from archscout.errors import StudyError, shown
+from archscout.spaces import Space
+from archscout.spaces.rules import NamedFunction
+
+
+class Hint(NamedFunction):
+    role = "hint"
+
+    def __call__(self, arch: Any) -> float:
+        value = self.function(arch)
+        try:
+            return np.nan if value is None else float(value)
+        except (TypeError, ValueError):
+            raise StudyError(f"{self} gave {shown(value)}; expected a number or None") from None
+
+
+class Hints:
+    def __init__(self, space: Space, functions: Mapping[str, Any]) -> None:
+        if not isinstance(functions, Mapping):
+            raise StudyError(f'hints is {shown(functions)}; expected functions by name, as in {{"size": size_of}}')
+        self._space, self._hints = space, {name: Hint(function) for name, function in functions.items()}
+        self._known: dict[int, list[float]] = {}
+
+    def spec(self) -> dict[str, dict[str, str]]:
+        return {name: hint.spec() for name, hint in self._hints.items()}
+
+    def __call__(self, codes: Codes) -> Array:
+        """(n, hints), non-finite values included."""
+        keys = self._space.keys(codes).tolist()
+        new = {key: row for row, key in enumerate(keys) if key not in self._known}
+        # The tidy form makes the value the same whichever way the network was first written.
+        for key, arch in zip(new, self._space.decode(self._space.tidy(codes[list(new.values())])), strict=True):
+            self._known[key] = [hint(arch) for hint in self._hints.values()]
+        return np.array([self._known[key] for key in keys], float).reshape(len(keys), len(self._hints))
