@@ -1,0 +1,23 @@
+"""What tests of every area share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def shared(path=""):
+    """A path in the folder of benchmark data beside the checkout, which is not part of the project."""
+    found = ROOT.parent / "shared" / path
+    if not found.exists():
+        pytest.skip(f"needs ../shared/{path}, which holds outside data and is not in the repository")
+    return found
+
+
+def run_cli(*args, cwd=None, env=None):
+    command = [sys.executable, "-m", "archscout", *map(str, args)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=300)
