@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from archscout.arrays import Array, Codes, locate
+from archscout.arrays import Array, Codes, chunks, locate
 from archscout.errors import DataError, shown
 from archscout.graphs.identity import fold_keys
 from archscout.spaces import Space
@@ -26,12 +26,16 @@ class Benchmark:
         split: str,
         minimize: bool = False,
         test: Array | None = None,
+        uniform: Array | None = None,
     ) -> None:
         self.name, self.space, self.codes, self.metrics = name, space, codes, dict(metrics)
         self.split = split
         """Which data the objective was measured on, in words: "validation" or "test"."""
         self.objective, self.minimize = next(iter(metrics)), minimize
         self.test = test
+        """Each row's test score, for reporting only; None where the source has none."""
+        self.uniform = np.arange(len(codes)) if uniform is None else uniform
+        """The rows that are a fair sample of the space, from which predictors are trained and judged."""
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -73,11 +77,26 @@ class Benchmark:
         """1 for the best row of the table."""
         return 1 + int((self.scores > self.scores[self.row(arch)]).sum())
 
+    @cached_property
+    def best_row(self) -> int:
+        """The best row that a search can reach. Of several spellings of one network, a space proposes only one."""
+        order = np.argsort(-self.scores, kind="stable")
+        for part in chunks(len(order), 256):
+            rows = order[part][self.space.valid(self.codes[order[part]])]
+            if len(reached := rows[self.rows(self.space.tidy(self.codes[rows])) == rows]):
+                return int(reached[0])
+        raise DataError(f"no row of {self.name} is one that its space proposes; expected at least one")
+
+    def __repr__(self) -> str:
+        return f"<Benchmark {self.name}: {len(self):,} rows, {self.objective} on {self.split} data>"
+
     def __call__(self, trial: Trial) -> dict[str, float]:
         row = self.row(trial.arch)
-        return {name: float(column[row]) for name, column in self.metrics.items()}
+        answer = {name: float(column[row]) for name, column in self.metrics.items()}
+        return {name: value for name, value in answer.items() if name == self.objective or not np.isnan(value)}
 
 
 def _spelling(codes: Codes) -> Array:
     # The shift keeps zeros, which `fold_keys` passes over, out of the bits.
-    return fold_keys(np.ascontiguousarray(np.nan_to_num(codes, nan=-1.0) + 0.0).view(np.uint64) + np.uint64(1))
+    parts = (np.where(np.isnan(codes[rows]), -1.0, codes[rows]) + 0.0 for rows in chunks(len(codes), 4096))
+    return np.concatenate([fold_keys(np.ascontiguousarray(part).view(np.uint64) + np.uint64(1)) for part in parts])
