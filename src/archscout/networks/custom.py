@@ -1,0 +1,76 @@
+"""Operations that users define."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from archscout.errors import shown
+from archscout.extras import require, resolve
+from archscout.networks.blueprint import Layer, Shape
+from archscout.networks.layers import strided
+from archscout.networks.options import NetworkError, text
+
+Factory = Callable[[int, int, int], Any]
+Counter = Callable[[int, int, int], tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class CustomOp:
+    name: str
+    factory: Factory
+    cost: Counter | None = None
+    kind = "custom"
+    ratio = 1.0
+
+    def layer(self, shape: Shape, outputs: int, stride: int) -> Layer:
+        result = strided(shape, outputs, stride)
+        layer = Layer(self.factory, result, (shape[0], outputs), (("stride", stride),))
+        if self.cost is None:
+            require("torch", "torch")
+            from archscout.networks._modules import measure
+
+            params, macs = measure(self.name, layer, shape)
+        else:
+            params, macs = self.cost(shape[0], outputs, stride)
+            for side in result[1:]:
+                macs *= side
+        return layer._replace(params=int(params), macs=int(macs))
+
+
+REGISTERED: dict[str, CustomOp] = {}
+"""By name. A runner hands these to its workers."""
+
+
+def register_op(name: str, factory: Factory | None = None, *, cost: Counter | None = None) -> Any:
+    """Make `name` an operation that networks can be built with. Without a `factory`, this is a decorator.
+
+    Args:
+        factory: `factory(in_channels, out_channels, stride)` gives a module that turns a side n into ceil(n / stride).
+        cost: `cost(in_channels, out_channels, stride)` gives its parameters and its multiply-adds per output pixel.
+            Without it they are measured with torch, once for each shape.
+    """
+    text("the operation's name", name)
+    if factory is None:
+        return lambda factory: register_op(name, factory, cost=cost)
+    if not callable(factory) or hasattr(factory, "_parameters"):
+        raise NetworkError(
+            f"the operation {name!r} is {shown(factory)}; expected a class or function that takes in_channels, "
+            "out_channels and stride and gives a new module"
+        )
+    REGISTERED[name] = CustomOp(name, factory, cost)
+    return factory
+
+
+@lru_cache(256)
+def _imported(name: str, path: str) -> CustomOp:
+    try:
+        return CustomOp(name, resolve(path))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise NetworkError(
+            f"the operation {name!r} cannot be imported from {path!r} ({error}); expected module:name"
+        ) from error
+
+
+def custom_op(name: str, paths: Mapping[str, str]) -> CustomOp | None:
+    return _imported(name, paths[name]) if name in paths else REGISTERED.get(name)
