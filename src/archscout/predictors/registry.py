@@ -9,6 +9,11 @@ from archscout.spaces import Space
 
 METHODS = {
     "default": "archscout.predictors.default:DefaultModel",
+    "s2i": "archscout.predictors.s2i:S2iModel",
+    "itp": "archscout.predictors.itp:ItpModel",
+    "itp-forest": "archscout.predictors.itp:ItpForest",
+    "bananas": "archscout.predictors.bananas:PathEnsemble",
+    "boosted-trees": "archscout.predictors.boosted:OneHotTrees",
 }
 
 

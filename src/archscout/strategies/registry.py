@@ -11,6 +11,13 @@ STRATEGIES = {
     "default": "archscout.strategies.guided:GuidedSearch",
     "random": "archscout.strategies.baselines:RandomSearch",
     "evolution": "archscout.strategies.baselines:RegularisedEvolution",
+    "local-search": "archscout.strategies.published:LocalSearch",
+    "bananas": "archscout.strategies.published:bananas",
+    "weaknas": "archscout.strategies.published:weaknas",
+    "boosted-trees": "archscout.strategies.published:boosted_trees",
+    "s2i": "archscout.strategies.s2i:s2i",
+    "s2i-one-shot": "archscout.strategies.s2i:s2i_one_shot",
+    "itp-enas": "archscout.strategies.itp_enas:itp_enas",
 }
 
 

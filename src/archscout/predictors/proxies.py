@@ -1,0 +1,55 @@
+"""S2i's ways to pick a proxy set from trained networks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from archscout.arrays import Array, Codes, Rng
+from archscout.errors import DataError, StudyError
+from archscout.features.latent import TreeSimilarity
+from archscout.predictors.options import count, number, one_of
+
+_DIVERSE_FROM = 5
+"""A diverse set is drawn from the best networks, this many times its size."""
+
+
+@dataclass(frozen=True)
+class ProxyRule:
+    kind: str
+    size: int
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        one_of("kind of proxy set", self.kind, ("top", "random", "threshold", "diverse"))
+        count("proxy_count", self.size)
+        if (self.kind == "threshold") != (self.threshold is not None):
+            raise StudyError(
+                f"proxies is {self.kind!r} and threshold is {self.threshold}; expected a threshold exactly when "
+                "proxies is 'threshold'"
+            )
+        if self.threshold is not None:
+            number("threshold", self.threshold, -np.inf, np.inf)
+
+    def pick(self, codes: Codes, scores: Array, similarity: TreeSimilarity, rng: Rng) -> Codes:
+        """Up to `size` of these distinct networks."""
+        if self.kind in ("random", "threshold"):
+            rows = np.flatnonzero(scores > (-np.inf if self.threshold is None else self.threshold))
+            if not len(rows):
+                raise DataError(
+                    f"no score is above the threshold {self.threshold}, as the best is {scores.max():g}; expected a "
+                    "lower threshold (scores that are minimised count with a minus sign)"
+                )
+            return codes[rng.permutation(rows)[: self.size]]
+        best = codes[np.argsort(-scores, kind="stable")[: self.size * _DIVERSE_FROM]]
+        if self.kind == "diverse" and len(best) > self.size and (blocks := similarity(best, best)):
+            return best[_unlike(np.mean(blocks, axis=0).round(9), self.size)]
+        return best[: self.size]
+
+
+def _unlike(similar: Array, size: int) -> Array:
+    """Of the two most similar rows, drop the later, until `size` are left."""
+    similar, kept = np.tril(similar + 1, -1), np.ones(len(similar), bool)
+    for _ in range(len(similar) - size):
+        worse = similar.argmax() // len(similar)
+        similar[worse] = similar[:, worse] = kept[worse] = False
+    return np.flatnonzero(kept)

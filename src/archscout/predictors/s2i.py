@@ -1,0 +1,142 @@
+"""S2i's predictor (Eslami, Monsefi and Akbari): boosted trees on the latent space, and on the epoch."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from archscout.arrays import Array, Codes, Rng, first_of_each
+from archscout.errors import DataError, StudyError, shown
+from archscout.features.latent import LatentSpace, TreeSimilarity
+from archscout.predictors.boosted import Boosting
+from archscout.predictors.options import number
+from archscout.predictors.proxies import ProxyRule
+from archscout.predictors.regression import Fitted, Regression, Scale
+from archscout.spaces import Space
+from archscout.spaces.checks import ordered_list
+
+
+class S2iModel(Regression):
+    """P(a, t): the score of architecture a after t epochs.
+
+    Args:
+        proxies: "top", "random", "threshold" or "diverse", to pick them from the results; or a list of architectures.
+        lam, mu: the kernel's decays, for gaps between children and for each node of a fragment.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        *,
+        proxies: str | Sequence[Any] = "top",
+        proxy_count: int = 15,
+        threshold: float | None = None,
+        lam: float = 1.0,
+        mu: float = 0.25,
+        trees: int = 100,
+        leaves: int = 31,
+        rate: float = 0.06,
+        targets: str = "ranks",
+    ) -> None:
+        super().__init__(targets)
+        self._space, self._boosting = space, Boosting(trees, leaves, rate)
+        self._decays = number("lam", lam, 1e-3, 1), number("mu", mu, 1e-3, 1)
+        self._given = None if isinstance(proxies, str) else space.encode(ordered_list("proxies", proxies, 10_000))
+        self._rule = ProxyRule(proxies if isinstance(proxies, str) else "top", proxy_count, threshold)
+        self._latent: LatentSpace | None = None
+        self._earlier: list[Fitted] = []
+
+    @property
+    def proxies(self) -> list[Any]:
+        """The architectures of the proxy set."""
+        return self._space.decode(self._latent_space().proxies)
+
+    def _latent_space(self) -> LatentSpace:
+        if self._latent is None:
+            raise StudyError("the predictor has not been fitted; expected a call of fit without warm_start first")
+        return self._latent
+
+    def encode(self, codes: Codes) -> Array:
+        return self._latent_space()(codes)
+
+    def fit(
+        self,
+        codes: Codes,
+        scores: Array,
+        rng: Rng,
+        epochs: Sequence[int] | Array | int | None = None,
+        warm_start: bool = False,
+        proxies_from: int | None = None,
+    ) -> None:
+        """Learn from results, each after its number of `epochs`.
+
+        With `warm_start` the proxies and the trees stay, and further trees learn what those miss on these results:
+        an enlarged set, or another task's. Otherwise proxies are picked anew, among the first `proxies_from` results.
+        """
+        when = _checked_epochs(0 if epochs is None else epochs, len(codes))
+        if warm_start:
+            self._latent_space()
+            self._earlier = [self._fitted]
+        # Scores are transformed within each epoch, so that what a tree learns early on also holds later.
+        self._epochs, self._timed = np.unique(when), epochs is not None
+        self._scales, y = [Scale(scores[when == epoch], self._transform) for epoch in self._epochs], np.empty(len(when))
+        for epoch, scale in zip(self._epochs, self._scales, strict=True):
+            y[when == epoch] = scale.targets
+        self._scale, keys = self._scales[-1], self._space.keys(codes)
+        if not warm_start:
+            latest = np.argsort(-when[:proxies_from], kind="stable")
+            self._earlier, latest = [], latest[first_of_each(keys[latest])]
+            proxies = self._given
+            if proxies is None:
+                final = scores if len(self._epochs) == 1 else self._scale.scores(y)
+                proxies = self._rule.pick(codes[latest], final[latest], TreeSimilarity(self._space, *self._decays), rng)
+            self._latent = LatentSpace(self._space, proxies, codes[rng.permutation(len(codes))], *self._decays)
+        self._train(self._rows(codes, when), y, keys, rng)
+
+    def _rows(self, codes: Codes, epochs: Array) -> Array:
+        # Counting back from the last epoch lets a warm start move between tasks with different schedules.
+        return np.column_stack([self.encode(codes), (self._epochs[-1] - epochs).astype(np.float32)])
+
+    def _learn(self, x: Array, y: Array, rng: Rng) -> Fitted:
+        return partial(_total, [*self._earlier, self._boosting(x, y - _total(self._earlier, x), rng)])
+
+    def merit(self, codes: Codes) -> Array:
+        return self._fitted(self._rows(codes, np.full(len(codes), self._epochs[-1])))
+
+    def predict(self, codes: Codes, epochs: Sequence[int] | Array | int | None = None) -> Array:
+        """The scores after `epochs`; by default, after the most that were seen."""
+        merit, shares = self._at(codes, epochs)
+        return np.sum([share * scale.scores(merit) for share, scale in shares], axis=0)
+
+    def predict_with_std(self, codes: Codes, epochs: Sequence[int] | Array | int | None = None) -> tuple[Array, Array]:
+        (merit, shares), error = self._at(codes, epochs), self._validated_error()
+        both = [share * np.array([scale.scores(merit), scale.spread(merit, error)]) for share, scale in shares]
+        mean, std = np.sum(both, axis=0)
+        return mean, std
+
+    def _at(self, codes: Codes, epochs: Any) -> tuple[Array, list[tuple[Array, Scale]]]:
+        """The model's output, and each row's share in the scale of each epoch seen, which interpolates between them."""
+        when = _checked_epochs(self._epochs[-1] if epochs is None else epochs, len(codes))
+        if epochs is not None and not self._timed:
+            raise DataError(f"epochs is {shown(epochs)}, but fit was given none; expected epochs in both or neither")
+        first, last = self._epochs[[0, -1]]
+        if len(outside := when[(when < first) | (when > last)]):
+            raise DataError(f"epoch {outside[0]:g} is outside what was learned; expected {first:g} to {last:g}")
+        place = np.interp(when, self._epochs, np.arange(len(self._epochs)))
+        shares = [(np.maximum(1 - abs(place - index), 0), scale) for index, scale in enumerate(self._scales)]
+        return self._fitted(self._rows(codes, when)), shares
+
+
+def _total(models: Sequence[Fitted], x: Array) -> Array:
+    return sum((model(x) for model in models), np.zeros(len(x)))
+
+
+def _checked_epochs(epochs: Any, n: int) -> Array:
+    try:
+        when = np.broadcast_to(np.asarray(epochs, float), n)
+        if (np.isfinite(when) & (when >= 0)).all():
+            return when
+    except (TypeError, ValueError):
+        pass
+    raise DataError(f"epochs is {shown(epochs)}; expected a number of epochs, or one for each of the {n} architectures")

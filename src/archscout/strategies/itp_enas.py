@@ -1,0 +1,130 @@
+"""ITP-ENAS (Jiang, Xue, Neri and Wahib), Algorithm 1: a genetic search whose fitness is the isomorphic surrogate.
+
+An individual's genes are its code before tidying, so a dead operation is inherited and may come back to life.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from archscout.arrays import Array, Codes, Rng, first_of_each
+from archscout.errors import Exhausted
+from archscout.predictors.options import count, number, one_of
+from archscout.predictors.regression import Regression
+from archscout.spaces import Space
+from archscout.strategies.candidates import fresh, untried
+from archscout.strategies.protocol import History, Proposal
+from archscout.strategies.rounds import Rounds, from_results, pack, unpack
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "small": {"initial": 30, "batch": 30, "interval": 5, "cap": None},
+    "nb201": {"initial": 30, "batch": 30, "interval": 5, "cap": 100},
+    "nb101": {"initial": 100, "batch": 50, "interval": 3, "cap": 424},
+}
+_SURROGATES = {"network": "itp", "forest": "itp-forest"}
+_MATINGS = 10
+
+
+def itp_enas(
+    *,
+    preset: str = "small",
+    initial: int | None = None,
+    batch: int | None = None,
+    interval: int | None = None,
+    cap: int | None = None,
+    population: int = 250,
+    offspring: int = 500,
+    crossover: float = 0.5,
+    mutation: float = 0.1,
+    final_generations: int = 10,
+    surrogate: str = "network",
+    predictor: Mapping[str, Any] | None = None,
+) -> "ItpEnas":
+    """In the paper's symbols: N_init, K, T and H, which default to the preset's; then P, Q, p_c and p_m."""
+    given = {"initial": initial, "batch": batch, "interval": interval, "cap": cap}
+    return ItpEnas(
+        method=_SURROGATES[one_of("surrogate", surrogate, _SURROGATES)],
+        predictor=predictor,
+        population=count("population", population),
+        offspring=count("offspring", offspring),
+        crossover=number("crossover", crossover, 0, 1),
+        mutation=number("mutation", mutation, 0, 1),
+        final_generations=count("final_generations", final_generations),
+        **PRESETS[one_of("preset", preset, PRESETS)] | {name: v for name, v in given.items() if v is not None},
+    )
+
+
+def mix(first: Codes, second: Codes, share: float, rng: Rng) -> Codes:
+    """Each gene from `second` with this probability, or from whichever parent has it."""
+    return np.where(~np.isnan(second) & ((rng.random(first.shape) < share) | np.isnan(first)), second, first)
+
+
+class _Fitness:
+    """The surrogate's verdicts. They are kept, since each costs a pass over all orders and individuals recur."""
+
+    def __init__(self, space: Space, model: Regression) -> None:
+        self._space, self._model, self._known = space, model, dict[int, float]()
+
+    def ranked(self, genes: Codes) -> Codes:
+        """Each network once, best first."""
+        codes = self._space.tidy(genes)
+        keys = self._space.keys(codes)
+        rows = first_of_each(keys)
+        if new := [row for row in rows if keys[row] not in self._known]:
+            self._known.update(zip(keys[new].tolist(), self._model.merit(codes[new]).tolist(), strict=True))
+        return genes[rows[np.argsort([-self._known[key] for key in keys[rows].tolist()], kind="stable")]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItpEnas(Rounds):
+    interval: int
+    cap: int | None
+    population: int
+    offspring: int
+    crossover: float
+    mutation: float
+    final_generations: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        count("interval", self.interval)
+        if self.cap is not None:
+            count("cap", self.cap, self.initial + 1)
+
+    def choose(self, space: Space, history: History, rng: Rng) -> Proposal:
+        if self.cap is None or len(history) < self.cap - 1:
+            return super().choose(space, history, rng)
+        if len(history) >= self.cap:
+            raise Exhausted(f"ITP-ENAS has reached its cap of {self.cap} trials")
+        # The last batch is cut short, so that the final pick is within the cap.
+        memory = {name: value for name, value in history.memory.items() if name != "batch"}
+        return super().choose(space, replace(history, memory=memory), rng)
+
+    def plan(self, space: Space, history: History, model: Regression, rng: Rng) -> tuple[Codes, dict[str, Any]]:
+        newcomers = fresh(space, history, max(self.population - len(history), self.batch), rng)
+        from_results(model, history, rng)
+        if "individuals" in history.memory:
+            individuals = unpack(history.memory["individuals"], space.width)
+        else:
+            known = history.results()[0]
+            individuals = np.vstack([known[space.valid(space.tidy(known))], newcomers])
+        final, fitness = len(history) + 1 == self.cap, _Fitness(space, model)
+        individuals = fitness.ranked(individuals)
+        for _ in range(self.final_generations if final else self.interval):
+            elite = individuals[: self.population]
+            individuals = fitness.ranked(np.vstack([elite, self._children(space, elite, rng)]))
+        best = untried(space, history, np.vstack([space.tidy(individuals), newcomers]))
+        return best[: 1 if final else self.batch], {"individuals": pack(individuals)}
+
+    def _children(self, space: Space, ranked: Codes, rng: Rng) -> Codes:
+        """Valid offspring by tournaments of two, uniform crossover, and mutation to a random network's genes."""
+        children: Array = ranked[:0]
+        for _ in range(_MATINGS):
+            first, second = ranked[rng.integers(len(ranked), size=(2, 2, self.offspring)).min(axis=0)]
+            born = mix(mix(first, second, self.crossover, rng), space.sample(self.offspring, rng), self.mutation, rng)
+            children = np.vstack([children, born[space.valid(space.tidy(born))]])
+            if len(children) >= self.offspring:
+                break
+        return children[: self.offspring]

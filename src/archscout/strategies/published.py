@@ -1,0 +1,72 @@
+"""The published searches that S2i and ITP-ENAS compare themselves with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from archscout.arrays import Rng
+from archscout.predictors.options import count
+from archscout.spaces import Space
+from archscout.strategies.candidates import fresh, neighbours
+from archscout.strategies.protocol import History, OneAtATime, Proposal
+from archscout.strategies.rounds import AmongTheTop, MutantsOfTheBest, PredictorSearch, RandomPool, greedy, thompson
+
+_STEPS_TRIED = 128
+_CENTRES_TRIED = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalSearch(OneAtATime):
+    """Train a neighbour of the best network that has an untried one (White, Nolen and Savani 2021)."""
+
+    initial: int = 10
+
+    def __post_init__(self) -> None:
+        count("initial", self.initial)
+
+    def choose(self, space: Space, history: History, rng: Rng) -> Proposal:
+        codes, scores = history.results()
+        keys, spent = space.keys(codes), list(history.memory.get("spent", []))
+        if len(history) >= self.initial:
+            best_first = np.argsort(-scores, kind="stable")
+            for row in best_first[~np.isin(keys[best_first], np.array(spent, np.uint64))][:_CENTRES_TRIED]:
+                if len(children := neighbours(space, history, codes[[row]], _STEPS_TRIED, rng)):
+                    return Proposal(children[:1], {"spent": spent})
+                spent.append(int(keys[row]))
+        return Proposal(fresh(space, history, 1, rng), {"spent": spent})
+
+
+def bananas(
+    *, initial: int = 10, batch: int = 10, pool: int = 100, parents: int = 3, predictor: Mapping[str, Any] | None = None
+) -> PredictorSearch:
+    """BANANAS (White, Neiswanger and Savani 2021): Thompson sampling among mutants of the best networks."""
+    mutants = MutantsOfTheBest(count("pool", pool), count("parents", parents))
+    return PredictorSearch(
+        method="bananas", predictor=predictor, initial=initial, batch=batch, candidates=mutants, acquisition=thompson
+    )
+
+
+def weaknas(
+    *, initial: int = 10, batch: int = 10, pool: int = 8000, top: int = 100, predictor: Mapping[str, Any] | None = None
+) -> PredictorSearch:
+    """WeakNAS (Wu et al. 2021): sample each batch from the `top` networks of a weak predictor."""
+    return PredictorSearch(
+        method="boosted-trees",
+        predictor=predictor,
+        initial=initial,
+        batch=batch,
+        candidates=RandomPool(count("pool", pool)),
+        acquisition=AmongTheTop(count("top", top)),
+    )
+
+
+def boosted_trees(
+    *, initial: int = 30, batch: int = 10, pool: int = 8000, predictor: Mapping[str, Any] | None = None
+) -> PredictorSearch:
+    """GBDT-NAS (Luo et al. 2020), without its pruning: train what boosted trees on one-hot codes like best."""
+    sample = RandomPool(count("pool", pool))
+    return PredictorSearch(
+        method="boosted-trees", predictor=predictor, initial=initial, batch=batch, candidates=sample, acquisition=greedy
+    )
