@@ -1,0 +1,1 @@
+"""Tables in and out: earlier results, predictions, and a study's trials."""

@@ -1,0 +1,38 @@
+"""Writing a file whole or not at all."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+from archscout.errors import DataError
+from archscout.study.storage import FILE_NAME
+
+
+@contextmanager
+def replacing(path: str | PathLike[str]) -> Iterator[Path]:
+    """Gives a scratch file, which takes the place of `path` once it is written."""
+    target = Path(path).expanduser().resolve()
+    if target.is_dir() or target.name == FILE_NAME:
+        raise DataError(f"{path} is {'a folder' if target.is_dir() else 'the file of a study'}; expected a new file")
+    if target.exists() and not target.is_file():  # A pipe or a device, such as /dev/stdout.
+        yield target
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield scratch
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: str | PathLike[str], text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(text.encode(errors="backslashreplace"))
+
+
+def require_new(path: Path | None, force: bool) -> None:
+    if path and path.expanduser().is_file() and not force:
+        raise DataError(f"{path} exists already; expected a new name, or --force to replace it")

@@ -1,0 +1,111 @@
+"""Numbers as people and spreadsheets write them: 93.1, 93,1, 93.1%, 1,234,567 and 1.234,5."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+from archscout.errors import DataError, shown
+
+_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-"})
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
+_FORMS = {
+    point: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+)(?:[{point}]\d*)?|[{point}]\d+)([eE][+-]?\d+)?"
+    )
+    for point, group in (".,", ",.")
+}
+_OTHER = {".": ",", ",": "."}
+_MISSING = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "\u2014"}
+
+
+class Unclear(DataError):
+    """A number that can be read in two ways."""
+
+
+def is_missing(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return cell.strip().casefold() in _MISSING
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))
+
+
+def is_percent(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.rstrip().endswith("%")
+
+
+def scaled(value: float, factor: float) -> float:
+    """In decimal arithmetic, so that 93.1 times 0.01 is 0.931."""
+    return float(Decimal(repr(value)) * Decimal(repr(factor)))
+
+
+def _bare(text: str) -> str:
+    return _SPACED_THOUSANDS.sub("", text.translate(_SIGNS).strip().removesuffix("%").rstrip())
+
+
+def _marks(cells: Iterable[Any]) -> set[str]:
+    """The decimal marks that some cell cannot be read without."""
+    marks = set()
+    for cell in cells:
+        if isinstance(cell, str) and len(cell) < 64 and ("," in cell or ("." in cell and "." not in marks)):
+            bare = _bare(cell)
+            if len(fitting := [mark for mark, form in _FORMS.items() if form.fullmatch(bare)]) == 1:
+                marks.add(fitting[0])
+    return marks
+
+
+class Numbers:
+    """Reads a table's numbers. Whether 1,234 is near one or a thousand is settled by its column, then by the rest."""
+
+    def __init__(self, columns: Sequence[Sequence[Any]], decimal: str | None = None) -> None:
+        if decimal not in (None, ".", ","):
+            raise DataError(f"the decimal mark is {shown(decimal)}; expected '.' or ','")
+        self._columns, self._decimal = columns, decimal
+        self._found: dict[int, set[str]] = {}
+
+    def _marks_of(self, column: int) -> set[str]:
+        if column not in self._found:
+            self._found[column] = _marks(self._columns[column])
+        return self._found[column]
+
+    def read(self, cell: Any, column: int) -> float:
+        """A finite number, or a DataError. A percentage is read as it is written: 93.1% is 93.1."""
+        value = self._from_text(cell, column) if isinstance(cell, str) else cell
+        value = float(value) if isinstance(value, Decimal) else value
+        if type(value) not in (int, float) or not abs(value) < 1e300:
+            raise DataError(f"is {'empty' if cell is None else shown(cell)}; expected a finite number")
+        return value
+
+    def _from_text(self, text: str, column: int) -> float | None:
+        bare = _bare(text)
+        fitting = [mark for mark in self._decimal or ".," if len(bare) < 400 and _FORMS[mark].fullmatch(bare)]
+        if not fitting:
+            return None
+        marked = "." in bare or "," in bare
+        mark = self._settle(text, column) if len(fitting) > 1 and marked else fitting[0]
+        digits = bare.replace(_OTHER[mark], "").replace(mark, ".")
+        return int(digits) if digits.lstrip("+-").isdigit() else float(digits)
+
+    def _settle(self, text: str, column: int) -> str:
+        """The decimal mark of a number with one mark and three digits after it."""
+        written = "," if "," in text else "."
+        own = self._marks_of(column)
+        if own == {written} or is_percent(text):
+            return written
+        marks = own or {mark for other in range(len(self._columns)) for mark in self._marks_of(other)}
+        if written == "." and "," not in marks:
+            return "."
+        if len(marks) == 1 and (written in marks or self._groups_thousands(column, written)):
+            return next(iter(marks))
+        raise Unclear(
+            f"is {text!r}, where {written!r} may mark decimals or thousands; expected --decimal . or --decimal , to "
+            "say which the file uses for decimals"
+        )
+
+    def _groups_thousands(self, column: int, mark: str) -> bool:
+        """Whether the column can be trusted to: it has a number that leaves no doubt, or holds whole numbers only."""
+        if (key := ~column) not in self._found:
+            sure = re.compile(rf"\d[{mark}]\d{{3}}[.,]\d")
+            proven = any(isinstance(cell, str) and sure.search(cell) for cell in self._columns[column])
+            self._found[key] = {mark} if proven or (mark == "," and not self._marks_of(column)) else set()
+        return mark in self._found[key]

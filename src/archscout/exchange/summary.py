@@ -1,0 +1,177 @@
+"""Where a study stands, as plain data and in words. The terminal, the report and the JSON all draw on it."""
+
+import math
+from collections import Counter
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+from archscout.exchange.form import Counts, count, form_of, outline, spec_of
+from archscout.spaces import Cell, Space
+from archscout.study import ranking
+from archscout.study.budget import seconds_used
+from archscout.study.goal import number
+from archscout.study.record import Record
+from archscout.study.trial import Network, Trial
+
+STATES = ("complete", "partial", "failed", "running", "queued")
+_LEADERS_IN_JSON = 10
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def figure(value: Any, digits: int = 5) -> str:
+    """A metric, short enough for a table."""
+    if number(value) is None:
+        return "" if value is None else str(value)
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+
+def with_spread(network: Network, name: str) -> str:
+    spread = network.spread.get(name)
+    return figure(network.metrics.get(name)) + (f" ± {figure(spread, 2)}" if spread else "")
+
+
+def duration(seconds: float) -> str:
+    size, unit = time_unit(seconds)
+    return f"{figure(seconds / size, 3)} {unit}"
+
+
+def time_unit(seconds: float) -> tuple[int, str]:
+    return next((u for u in ((3600, "hours"), (60, "minutes")) if seconds >= 2 * u[0]), (1, "seconds"))
+
+
+def _large(n: int) -> str:
+    power = int(math.log10(max(n, 1)))
+    return f"{n:,}" if power < 15 else f"{n // 10 ** (power - 1) / 10}e{power}"
+
+
+class Summary:
+    """One snapshot of the trials, so that its figures agree while the search goes on."""
+
+    def __init__(self, study: Record) -> None:
+        self.study, self.goal, self.trials = study, study.goal, study.trials
+        self.states = Counter(trial.state for trial in self.trials)
+        self.complete = [trial for trial in self.trials if trial.state == "complete"]
+        self.leaders = ranking.leaders(self.complete, self.goal)
+        self.several = len(self.goal.objectives) > 1
+        self.added = sum(trial.origin == "added" for trial in self.trials)
+        self.name = study.settings.task or (study.path.name if study.path else "study")
+
+    @cached_property
+    def space(self) -> Space:
+        return form_of(self.study)
+
+    @cached_property
+    def counts(self) -> Counts:
+        return count(spec_of(self.study))
+
+    @cached_property
+    def front(self) -> list[Network]:
+        return ranking.pareto_front(self.leaders, self.goal) if self.several else self.leaders[:1]
+
+    @property
+    def best(self) -> Network | None:
+        return self.leaders[0] if self.leaders and not self.several else None
+
+    @property
+    def shown_metrics(self) -> list[str]:
+        return list(dict.fromkeys([*self.goal.objectives, *self.goal.limits]))
+
+    @cached_property
+    def failures(self) -> list[tuple[str, list[Trial]]]:
+        """Failed trials by the last line of their reason, which for a traceback is the error; commonest first."""
+        groups: dict[str, list[Trial]] = {}
+        for trial in self.trials:
+            if trial.state == "failed":
+                lines = (trial.reason or "").strip().splitlines() or ["no reason was given"]
+                groups.setdefault(lines[-1] if lines[0].startswith("Traceback") else lines[0], []).append(trial)
+        return sorted(groups.items(), key=lambda group: -len(group[1]))
+
+    def facts(self) -> dict[str, str]:
+        """A few lines on the study, by heading."""
+        aims = [f"maximize {name}" for name in self.goal.maximize] + [f"minimize {name}" for name in self.goal.minimize]
+        states = ", ".join(f"{self.states[state]:,} {state}" for state in STATES if self.states[state])
+        facts = {
+            "Goal": ", ".join(aims) + (f", with {self._limits}" if self.goal.limits else ""),
+            "Space": f"{outline(self.space)}: {self._sizes()}",
+            "Trials": (states or "none yet") + (f" ({self.added:,} added from elsewhere)" if self.added else ""),
+        }
+        if (seconds := seconds_used(self.trials)) >= 1:
+            facts["Time"] = f"{duration(seconds)} with a trial running"
+        return facts
+
+    @property
+    def _limits(self) -> str:
+        return " and ".join(f"{name} at most {figure(bound, 10)}" for name, bound in self.goal.limits.items())
+
+    def _sizes(self) -> str:
+        written, distinct = self.counts.written, self.counts.distinct
+        if written is None:
+            return "no end of architectures, since a part is continuous"
+        text = f"{_large(written)} architectures"
+        if distinct is None:
+            text += " as written, too many to count the distinct networks"
+        elif distinct == written:
+            text += ", all distinct"
+        else:
+            text += f" as written, {_large(distinct)} distinct networks"
+            if spec_of(self.study)["type"] == "EdgeCell" and isinstance(self.space, Cell):
+                cut = any(op.kind == "zero" for op in self.space.ops)
+                text += f" ({distinct + 1:,} with the disconnected ones as one)" if cut else ""
+        return text + (", before its rule" if self.counts.before_rules else "")
+
+    def notes(self) -> list[str]:
+        """What a reader must know to take the leaders, or their absence, rightly."""
+        notes = []
+        if not self.complete:
+            notes.append("There is no best network, since no trial is complete yet.")
+        elif not self.leaders:
+            notes.append(f"Nothing meets the limits ({self._limits}), so there is no best network.{self._nearest()}")
+        if partial := self.states["partial"]:
+            notes.append(
+                f"Not ranked: {counted(partial, 'partial result')}, from short schedules or early stops, since only "
+                "a full training is final."
+            )
+        if self.leaders and (over := sum(not self.goal.allows(trial.metrics) for trial in self.complete)):
+            notes.append(f"Not ranked: {counted(over, 'complete trial')} over a limit, or with no value for it.")
+        if self.leaders and self.leaders[0].outside:
+            notes.append("No complete trial is inside the present space, so those outside it are ranked.")
+        elif outside := sum(trial.outside for trial in self.complete):
+            notes.append(f"Not ranked: {counted(outside, 'complete trial')} that the present space excludes.")
+        if any(network.runs > 1 for network in (self.front if self.several else self.leaders[:10])):
+            retrained = any(trial.origin == "retrained" for trial in self.complete)
+            notes.append(
+                "A network with several runs shows their mean ± standard deviation."
+                + (" Retrained networks rank first, since the best single run is partly luck." if retrained else "")
+            )
+        return notes
+
+    def _nearest(self) -> str:
+        text = ""
+        for name in self.goal.limits:
+            values = [(v, trial.id) for trial in self.complete if (v := number(trial.metrics.get(name))) is not None]
+            if values:
+                text += f" The lowest {name} is {figure(min(values)[0])}, in trial {min(values)[1]}."
+            else:
+                text += f" No trial has a value for {name}."
+        return text
+
+    def as_dict(self) -> dict[str, Any]:
+        # JSON readers cannot be relied on for numbers past the range of a float.
+        counts = {k: _large(v) if v and v > 10**300 else v for k, v in asdict(self.counts).items()}
+        settings = self.study.settings
+        return {
+            "best": self.best.as_dict() if self.best else None,
+            "pareto_front": [network.as_dict() for network in self.front],
+            "leaders": [network.as_dict() for network in self.leaders[:_LEADERS_IN_JSON]],
+            "notes": self.notes(),
+            "states": {state: self.states[state] for state in STATES},
+            "space": counts | {"description": outline(self.space)},
+            **{
+                name: getattr(settings, name) for name in ("task", "maximize", "minimize", "limits", "strategy", "seed")
+            },
+            "trials": [trial.as_dict() for trial in self.trials],
+        }
