@@ -21,6 +21,10 @@ def bodies_of(pieces: list[Piece]) -> list[Piece]:
     return [piece for piece in bodies if piece.name in _BODY_NAMES] or bodies
 
 
+def options_of(space: Space, arch: Any, given: Mapping[str, Any]) -> Options:
+    return Options(**settled(given, pieces_of(space, arch), OPTIONS, SEARCHABLE))
+
+
 def describe(space: Space, arch: Any, given: Mapping[str, Any]) -> Block:
     pieces = pieces_of(checked_space("the space", space), arch)
     options, bodies = Options(**settled(given, pieces, OPTIONS, SEARCHABLE)), bodies_of(pieces)

@@ -1,0 +1,66 @@
+"""`archscout export`: a trial's network as a file that needs only torch."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from archscout.errors import StudyError
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(export)
+
+
+def export(
+    study: Annotated[Path, typer.Argument(help="The study's folder.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write. Weights go beside it.")] = Path(
+        "model.py"
+    ),
+    trial: Annotated[int | None, typer.Option(help="Export this trial instead of the best.")] = None,
+    classes: Annotated[int | None, typer.Option(help="Another number of classes.")] = None,
+    input_shape: Annotated[str | None, typer.Option(help="Another input, as 3x64x64 or a number of features.")] = None,
+    width: Annotated[int | None, typer.Option(help="Another width.")] = None,
+    depth: Annotated[int | None, typer.Option(help="Another number of cells in each stage.")] = None,
+    ops: Annotated[Path | None, typer.Option(help="A Python file to run first, which calls register_op.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+) -> None:
+    """Write the best network as Python that needs only torch, with its weights if the built-in trainer made them.
+
+    With several objectives, each network of the Pareto front gets a file, named after its trial. A network whose
+    size is changed comes without weights.
+    """
+    import re
+    import runpy
+
+    from archscout.networks.export import model_files, write_new
+    from archscout.study.record import Record
+
+    if output.suffix != ".py":
+        raise StudyError(f"the output is {output}; expected the name of a Python file, such as model.py")
+    record = Record.open(study)
+    sides = input_shape and [int(s) if s.isdecimal() else s for s in re.split(r"[x, ]+", input_shape.strip("[]() "))]
+    asked = {"classes": classes, "input_shape": sides, "width": width, "depth": depth}
+    changes = {name: value for name, value in asked.items() if value is not None}
+    if ops:
+        runpy.run_path(str(ops))
+    targets = _targets(record, trial, output)
+    exports = [model_files(record.space, t, record.settings.network, changes, file) for file, t in targets.items()]
+    write_new({file: content for files in exports for file, content in files.items()}, force)
+    for chosen, files in zip(targets.values(), exports, strict=True):
+        values = ((name, chosen.metrics.get(name)) for name in record.goal.objectives)
+        scores = [f"{name} {value:.7g}" for name, value in values if isinstance(value, int | float)]
+        about = ", ".join([chosen.state] * (chosen.state != "complete") + scores)
+        print(
+            f"Trial {chosen.id} ({about}): wrote {' and '.join(map(str, files))}{', without weights' * (len(files) < 2)}"
+        )
+
+
+def _targets(record: Any, trial: int | None, output: Path) -> dict[Path, Any]:
+    if trial is not None:
+        return {output: record.trial(trial)}
+    if len(record.goal.objectives) == 1:
+        return {output: record.best}
+    if not (front := record.pareto_front):
+        raise StudyError("the Pareto front is empty; expected a complete trial within the limits, or --trial")
+    return {output.with_stem(f"{output.stem}_{member.id}"): member for member in front}

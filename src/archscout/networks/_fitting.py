@@ -1,0 +1,200 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from archscout.networks.image_files import Labelled
+from archscout.networks.options import NetworkError
+from archscout.networks.recipe import OPTIMIZERS, Recipe
+
+_SETTLING_STEPS = 10
+_WARM_UP = 0.05
+_MAX_GRADIENT_NORM = 5.0
+
+
+def pick_device(name: str | None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        return torch.zeros(1, device=device).device
+    except (RuntimeError, AssertionError, NotImplementedError) as error:
+        reason = str(error).splitlines()[0]
+        raise NetworkError(f"the device {name!r} cannot be used ({reason}); expected one such as 'cpu'") from error
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """The caller's own random numbers go on afterwards as if nothing had been drawn."""
+    on_gpu = device.type == "cuda"
+    with torch.random.fork_rng([device] if on_gpu else []):
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            torch.cuda.set_device(device)
+            torch.cuda.manual_seed(seed)
+        yield
+
+
+def as_input(images: Tensor) -> Tensor:
+    images = images / 255 if images.dtype == torch.uint8 else images
+    return images.contiguous(memory_format=torch.channels_last)
+
+
+def _tensors(data: Labelled, device: torch.device) -> tuple[Tensor, Tensor]:
+    """On the GPU where they leave most of it free; else each batch goes there when it is needed."""
+    images = torch.from_numpy(np.require(data.images, requirements=["C", "W"]))
+    if device.type == "cuda" and images.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
+        images = images.to(device)
+    return images, torch.tensor(data.labels, dtype=torch.int64, device=images.device)
+
+
+def augmented(images: Tensor, kinds: tuple[str, ...]) -> Tensor:
+    """Each image moved by up to a twelfth of its side, with its border repeated, and half of them mirrored."""
+    count, channels, height, width = images.shape
+
+    def places(side: int) -> Tensor:
+        reach = round(side / 12) if "shift" in kinds else 0
+        moves = torch.randint(-reach, reach + 1, (count, 1), device=images.device)
+        return (torch.arange(side, device=images.device) + moves).clamp(0, side - 1)
+
+    rows, columns = places(height), places(width)
+    if "flip" in kinds:
+        columns = torch.where(torch.rand(count, 1, device=images.device) < 0.5, width - 1 - columns, columns)
+    pixels = (rows[:, :, None] * width + columns[:, None, :]).reshape(count, 1, -1)
+    return images.flatten(2).gather(2, pixels.expand(-1, channels, -1)).view_as(images)
+
+
+class Fitting:
+    """One training, an epoch at a time."""
+
+    def __init__(
+        self, model: nn.Module, recipe: Recipe, data: tuple[Labelled, Labelled], device: torch.device, replay: bool
+    ) -> None:
+        """With `replay`, a GPU records one step as a CUDA graph: a small network otherwise waits for Python."""
+        self.model, self.recipe, self.device = model.to(device, memory_format=torch.channels_last), recipe, device  # type: ignore[call-overload]
+        self._train, self._validation = (_tensors(split, device) for split in data)
+        self._batch_size = min(recipe.batch_size, len(data[0].labels))
+        self._batches, self._step = len(data[0].labels) // self._batch_size, 0
+        self._norms = {m: m.momentum for m in model.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)}
+        on_gpu = device.type == "cuda"
+        self._half = None
+        if on_gpu:
+            self._half = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+        self._scaler = torch.amp.GradScaler("cuda", enabled=self._half == torch.float16)
+        self._replay = replay and on_gpu and not self._scaler.is_enabled()
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._loss_sum = torch.zeros((), device=device)
+        self._optimizer = self._make_optimizer(fused=on_gpu)
+
+    def _make_optimizer(self, fused: bool) -> torch.optim.Optimizer:
+        recipe, (lr, decay) = self.recipe, OPTIMIZERS[self.recipe.optimizer]
+        self._peak = lr if recipe.lr is None else recipe.lr
+        settings: dict[str, Any] = {"weight_decay": decay if recipe.weight_decay is None else recipe.weight_decay}
+        settings |= {"lr": self._peak, "fused" if fused else "foreach": True}
+        if recipe.optimizer == "sgd":
+            momentum = recipe.momentum
+            return torch.optim.SGD(self.model.parameters(), momentum=momentum, nesterov=momentum > 0, **settings)
+        kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
+        return kind(self.model.parameters(), betas=(recipe.momentum, 0.999), **settings)
+
+    def _autocast(self) -> torch.autocast:
+        kind = "cuda" if self._half else "cpu"
+        return torch.autocast(kind, self._half, enabled=self._half is not None, cache_enabled=False)
+
+    def _gradients(self, images: Tensor, labels: Tensor) -> None:
+        if self.recipe.augment:
+            images = augmented(images, self.recipe.augment)
+        with self._autocast():
+            scores = self.model(as_input(images))
+            loss = nn.functional.cross_entropy(scores, labels, label_smoothing=self.recipe.label_smoothing)
+        self._scaler.scale(loss).backward()
+        self._scaler.unscale_(self._optimizer)
+        nn.utils.clip_grad_norm_(self.model.parameters(), _MAX_GRADIENT_NORM, foreach=self.device.type != "mps")
+        self._loss_sum += loss.detach()
+
+    def _replayed_gradients(self, images: Tensor, labels: Tensor) -> None:
+        if self._graph is None:
+            self._graph, self._batch = torch.cuda.CUDAGraph(), (images.clone(), labels.clone())
+            self._optimizer.zero_grad()
+            with torch.cuda.graph(self._graph, stream=torch.cuda.current_stream(), capture_error_mode="thread_local"):
+                self._gradients(*self._batch)
+        self._batch[0].copy_(images)
+        self._batch[1].copy_(labels)
+        self._graph.replay()
+
+    def _take_step(self, images: Tensor, labels: Tensor) -> None:
+        progress = (self._step + 0.5) / (self.recipe.epochs * self._batches)
+        rate = self._peak * min(progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
+        self._optimizer.param_groups[0]["lr"] = rate
+        if self._step <= _SETTLING_STEPS:
+            # A plain mean at first, or a short training would be judged with the made-up starting statistics.
+            for norm, momentum in self._norms.items():
+                norm.momentum = momentum and (
+                    max(1 / (self._step + 1), momentum) if self._step < _SETTLING_STEPS else momentum
+                )
+        if self._replay and self._step >= _SETTLING_STEPS:
+            self._replayed_gradients(images, labels)
+        else:
+            self._optimizer.zero_grad()
+            self._gradients(images, labels)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        self._step += 1
+
+    def epoch(self) -> dict[str, float]:
+        """Train for an epoch, then validate."""
+        images, labels = self._train
+        order = torch.randperm(len(labels))[: self._batches * self._batch_size].to(labels.device)
+        self.model.train()
+        self._loss_sum.zero_()
+        for rows in order.view(self._batches, -1):
+            self._take_step(images[rows].to(self.device), labels[rows].to(self.device))
+        return self.evaluate(*self._validation) | {"train_loss": self._loss_sum.item() / self._batches}
+
+    @torch.no_grad()
+    def evaluate(self, images: Tensor, labels: Tensor) -> dict[str, float]:
+        self.model.eval()
+        sums = torch.zeros(2, device=self.device)
+        # With no activations to keep, larger batches fit; a processor's cache gains nothing from them.
+        size = self._batch_size * (4 if self._half else 1)
+        for batch, truth in zip(images.split(size), labels.to(self.device).split(size), strict=True):
+            with self._autocast():
+                scores = self.model(as_input(batch.to(self.device))).float()
+            sums[0] += (scores.argmax(1) == truth).sum()
+            sums[1] += nn.functional.cross_entropy(scores, truth, reduction="sum")
+        correct, loss = sums.tolist()
+        return {"accuracy": 100 * correct / len(labels), "loss": loss / len(labels)}
+
+    @torch.no_grad()
+    def latency_ms(self) -> float:
+        """The least of 20 passes of one image, since other work on the machine only ever adds to it."""
+        image, times = as_input(self._validation[0][:1].to(self.device)), []
+        self.model.eval()
+        for _ in range(20):
+            start = time.perf_counter()
+            self.model(image).cpu()
+            times.append(time.perf_counter() - start)
+        return 1000 * min(times)
+
+    def weights(self) -> dict[str, Tensor]:
+        return {name: tensor.cpu().contiguous() for name, tensor in self.model.state_dict().items()}
+
+
+_STREAMS: dict[torch.device, torch.cuda.Stream] = {}
+
+
+@contextmanager
+def own_stream(device: torch.device) -> Iterator[None]:
+    """A CUDA graph cannot be recorded on the default stream. One stream serves all trials, to share its memory."""
+    if device.type != "cuda":
+        yield
+        return
+    if device not in _STREAMS:
+        _STREAMS[device] = torch.cuda.Stream(device)
+    with torch.cuda.stream(_STREAMS[device]):
+        yield

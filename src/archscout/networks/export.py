@@ -1,0 +1,55 @@
+"""A trial's network as files to take away."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from archscout.networks.options import NetworkError
+from archscout.networks.source import source_of
+from archscout.spaces import Space
+
+OPTIONS_FILE, SOURCE_FILE, WEIGHTS_FILE = "archscout.json", "archscout_model.py", "archscout_model.pt"
+"""What the built-in trainer leaves in a trial's folder, under names that no user's training would choose."""
+
+
+def write_whole(file: Path, content: bytes) -> None:
+    """A crash or a full disk leaves the file as it was."""
+    draft = file.with_name(f".{file.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_bytes(content)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def model_files(
+    space: Space, trial: Any, saved: Mapping[str, Any], changes: Mapping[str, Any], target: Path
+) -> dict[Path, bytes]:
+    """The contents of `target`, and of the weights beside it where the trial has some that fit.
+
+    `saved` are the study's options of `build`. With `changes` to them, the network is made anew, without weights.
+    """
+    folder = trial.home / "trials" / str(trial.id)
+    # JSON escapes every line break, so the names of metrics cannot leave the comment.
+    note = f"# Trial {trial.id}, {trial.state}: {json.dumps(trial.metrics)}\n".encode()
+    if (folder / OPTIONS_FILE).is_file():
+        saved = json.loads((folder / OPTIONS_FILE).read_bytes())
+        if not changes and (folder / SOURCE_FILE).is_file():
+            source, weights = ((folder / name).read_bytes() for name in (SOURCE_FILE, WEIGHTS_FILE))
+            return {target: note + source, target.with_suffix(".pt"): weights}
+    source = source_of(space, trial.arch, {**saved, **changes}).encode()
+    return {target: (b"" if changes else note) + source}
+
+
+def write_new(files: Mapping[Path, bytes], force: bool) -> None:
+    """Write them all, or none if that would replace a file with other content."""
+    for file, content in files.items():
+        if file.is_dir():
+            raise NetworkError(f"{file} is a folder; expected a file's name")
+        if not force and file.exists() and file.read_bytes() != content:
+            raise NetworkError(f"{file} exists already; expected another name, or --force to replace it")
+    for file, content in files.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(file, content)

@@ -1,0 +1,153 @@
+"""Labelled images, checked and split for training and validation."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from archscout.arrays import Array, chunks
+from archscout.errors import DataError, shown
+from archscout.extras import require
+from archscout.networks.image_files import Labelled, allocate, read_images
+
+Source: TypeAlias = str | PathLike[str] | tuple[Any, Any]
+_MOST_CHANNELS = 4
+
+
+@dataclass(frozen=True)
+class ImageData:
+    """Images are (n, channels, height, width), as bytes or float32. Labels are indices into `classes`."""
+
+    train: Labelled
+    validation: Labelled
+    classes: list[Any]
+
+    def describe_input(self) -> str:
+        scale = "pixel values divided by 255" if self.train.images.dtype == np.uint8 else "scaled as the training data"
+        return f"{'RGB, ' * (self.train.images.shape[1] == 3)}{scale}"
+
+
+def load_images(
+    source: Source, *, image_size: tuple[int, int] | None, validation: float, max_images: int | None, seed: int
+) -> ImageData:
+    """`max_images` caps the training images; `validation` is the share held out where the source holds out none."""
+    if isinstance(source, str | PathLike):
+        train, held = read_images(Path(source), image_size)
+    elif isinstance(source, tuple | list) and len(source) == 2:
+        train, held = Labelled(*source), None
+    else:
+        raise DataError(f"the data is {shown(source)}; expected a folder, an .npz, or a pair of images and labels")
+    (images, labels), rng = _checked(train), np.random.default_rng(seed)
+    classes, labels = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise DataError(f"the images have the classes {shown(classes.tolist())}; expected at least two")
+    rows, share = _by_turns(labels, rng)
+    if held is None:
+        held_rows, rows = rows[share < validation], rows[share >= validation]
+        if not len(held_rows):
+            raise DataError(
+                f"a share of {validation:g} of {len(labels):,} images in {len(classes):,} classes leaves none for "
+                "validation; expected more images, or a larger validation"
+            )
+        held = Labelled(images[held_rows], labels[held_rows])
+    else:
+        held = _like_training(_checked(held), images, classes)
+    rows = rows[:max_images]
+    train = Labelled(_resized(images[rows], image_size), labels[rows])
+    return ImageData(train, Labelled(_resized(held.images, image_size), held.labels), classes.tolist())
+
+
+def _by_turns(labels: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Rows in a random order whose every stretch has the classes in proportion, and how far through its class each is.
+
+    A class's last image is never held out, so every class is trained on.
+    """
+    order = rng.permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
+    counts = np.bincount(labels)
+    place, count = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts), np.repeat(counts, counts)
+    share = np.where(place == count - 1, 1.0, (place + 0.499) / count)
+    turns = np.argsort(share, kind="stable")
+    return order[turns], share[turns]
+
+
+def _like_training(held: Labelled, images: Array, classes: Array) -> Labelled:
+    if held.images.shape[1:] != images.shape[1:] or held.images.dtype != images.dtype:
+        found, expected = (f"{list(each.shape[1:])} of {each.dtype}" for each in (held.images, images))
+        raise DataError(f"the validation images are {found}; expected {expected}, as the training images are")
+    index = {name: place for place, name in enumerate(classes.tolist())}
+    if strangers := [name for name in held.labels.tolist() if name not in index]:
+        raise DataError(f"the validation images have the class {strangers[0]!r}; expected one of {shown(list(index))}")
+    return Labelled(held.images, np.array([index[name] for name in held.labels.tolist()]))
+
+
+def _checked(given: Labelled) -> Labelled:
+    try:
+        images, labels = np.asarray(given.images), np.asarray(given.labels)
+    except ValueError as error:
+        raise DataError("the images or labels differ in shape; expected an array of each") from error
+    images, labels = _as_pixels(_channels_first(images)), _as_classes(labels)
+    if len(images) != len(labels):
+        raise DataError(f"there are {len(images):,} images and {len(labels):,} labels; expected as many of each")
+    return Labelled(images, labels)
+
+
+def _channels_first(images: Array) -> Array:
+    if images.ndim not in (3, 4) or not images.size or images.dtype.kind not in "buif":
+        raise DataError(
+            f"the images are {list(images.shape)} of {images.dtype}; expected numbers as [n, height, width], "
+            "[n, height, width, channels] or [n, channels, height, width]"
+        )
+    if images.ndim == 3:
+        return images[:, None]
+    first, middle, last = images.shape[1:]
+    if min(first, last) <= _MOST_CHANNELS:
+        is_last = last < first
+    elif middle in (first, last):  # With many bands, the two equal sides are the image's.
+        is_last = middle != last
+    else:
+        raise DataError(f"the images are {list(images.shape)}, so any side may be the channels; expected square images")
+    return images.transpose(0, 3, 1, 2) if is_last else images
+
+
+def _as_pixels(images: Array) -> Array:
+    if images.dtype.kind in "ui" and images.min() >= 0 and images.max() <= 255:
+        return images.astype(np.uint8, copy=False)
+    with np.errstate(over="ignore"):
+        images = images.astype(np.float32, copy=False)
+    if not np.isfinite([images.min(), images.max()]).all():
+        row = np.isfinite(images).all(axis=(1, 2, 3)).argmin()
+        raise DataError(f"image {row} has a value that is NaN or infinite; expected finite numbers")
+    return images
+
+
+def _as_classes(labels: Array) -> Array:
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
+        labels = labels.argmax(axis=1)
+    if labels.ndim != 1:
+        raise DataError(f"the labels are {list(labels.shape)}; expected one class for each image")
+    if labels.dtype.kind == "f":
+        if (odd := ~np.isfinite(labels) | (labels != np.floor(labels))).any():
+            raise DataError(f"label {odd.argmax()} is {labels[odd][0]}; expected a whole number or a name")
+        return labels.astype(np.int64)
+    return labels if labels.dtype.kind in "bui" else labels.astype(str)
+
+
+def _resized(images: Array, size: tuple[int, int] | None) -> Array:
+    """Cropped about the centre to the proportions of `size`, then scaled, as image files are."""
+    if size is None or images.shape[2:] == size:
+        return images
+    torch = require("torch", "torch")
+    scale = min(have / want for have, want in zip(images.shape[2:], size, strict=True))
+    top, left = (round((have - want * scale) / 2) for have, want in zip(images.shape[2:], size, strict=True))
+    images = images[:, :, top : images.shape[2] - top, left : images.shape[3] - left]
+    result = allocate((*images.shape[:2], *size), images.dtype)
+    for rows in chunks(len(images), 256):
+        batch = torch.tensor(images[rows]).float()
+        batch = torch.nn.functional.interpolate(batch, size, mode="bilinear", antialias=True)
+        result[rows] = (batch.round() if images.dtype == np.uint8 else batch).numpy()
+    return result

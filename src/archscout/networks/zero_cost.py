@@ -1,0 +1,103 @@
+"""Scores of an untrained network, as hints: `Study(..., hints={"naswot": Naswot(space)})`."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from archscout.errors import shown
+from archscout.extras import require
+from archscout.networks.describe import describe, options_of
+from archscout.networks.layers import ACTIVATIONS
+from archscout.networks.options import NetworkError, whole
+from archscout.spaces import Space
+from archscout.spaces.base import checked_space
+
+_NOISE_BATCH = 16
+
+
+class _Score(ABC):
+    """A function of an architecture that gives the same number each time. `options` are those of `build`."""
+
+    def __init__(self, space: Space, *, seed: int = 0, **options: Any) -> None:
+        require("torch", "torch")
+        self.space, self.options = checked_space("the space", space).unrestricted, options
+        self.seed = whole(0, 2**63)("seed", seed)
+        arch = space.decode(space.sample(1, np.random.default_rng(0)))[0]
+        describe(space, arch, options)
+        self._shape = options_of(space, arch, options).input_shape
+
+    def __call__(self, arch: Any) -> float:
+        import torch
+
+        from archscout.networks._fitting import seeded
+        from archscout.networks._modules import module_of
+
+        with seeded(self.seed, torch.device("cpu")):
+            return self._score(module_of(describe(self.space, arch, self.options)))
+
+    @abstractmethod
+    def _score(self, model: Any) -> float: ...
+
+
+class Naswot(_Score):
+    """How differently the inputs of a batch switch the activations on and off (Mellor et al. 2021).
+
+    It is the log determinant of the matrix that counts, for each two inputs, the units on which they agree, and is
+    -inf where two inputs cannot be told apart. `inputs` is a batch of real data; by default it is Gaussian noise.
+    """
+
+    def __init__(self, space: Space, *, inputs: Any = None, seed: int = 0, **options: Any) -> None:
+        if inputs is not None:
+            inputs = np.array(inputs, np.float32)
+            options.setdefault("input_shape", inputs.shape[1:])
+        super().__init__(space, seed=seed, **options)
+        if inputs is None:
+            inputs = np.random.default_rng(self.seed).standard_normal((_NOISE_BATCH, *self._shape), np.float32)
+        if inputs.shape[1:] != self._shape or len(inputs) < 2:
+            raise NetworkError(f"the inputs are {shown(inputs.shape)}; expected two or more of {list(self._shape)}")
+        self._inputs = inputs
+
+    def _score(self, model: Any) -> float:
+        import torch
+
+        agreement = torch.zeros(len(self._inputs), len(self._inputs), dtype=torch.float64)
+
+        def count(module: Any, inputs: Any) -> None:
+            signs = (inputs[0] > 0).flatten(1) * 2.0 - 1
+            agreement.add_((signs @ signs.T + signs.shape[1]) / 2)
+
+        for module in model.modules():
+            if type(module).__name__ in ACTIVATIONS.values():
+                module.register_forward_pre_hook(count)
+            if isinstance(module, torch.nn.Dropout):
+                module.eval()
+        with torch.no_grad():
+            model(torch.tensor(self._inputs))
+        sign, value = torch.linalg.slogdet(agreement)
+        return value.item() if sign > 0 else -math.inf
+
+
+class SynFlow(_Score):
+    """The log of the total flow through all paths of the network (Tanaka et al. 2020; Abdelfattah et al. 2021).
+
+    The flow is the sum of weight times gradient, with every weight made positive, batch norm at rest, and an input
+    of ones. It spans dozens of orders of magnitude, hence the log. It is -inf where no signal reaches the output.
+    """
+
+    def _score(self, model: Any) -> float:
+        import torch
+
+        model = model.double().eval()
+        for parameter in model.parameters():
+            parameter.data.abs_()
+        kinds = (torch.nn.Conv2d, torch.nn.Linear)
+        weights = [module.weight for module in model.modules() if isinstance(module, kinds)]
+        with torch.enable_grad():
+            output = model(torch.ones(1, *self._shape, dtype=torch.float64)).sum()
+            gradients = torch.autograd.grad(output, weights, materialize_grads=True)
+        flow = sum(
+            (weight.detach() * gradient).abs().sum().item() for weight, gradient in zip(weights, gradients, strict=True)
+        )
+        return math.log(flow) if flow else -math.inf
