@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from archscout.networks import register_op as register_op
     from archscout.predictors.predictor import Predictor as Predictor
     from archscout.report import draw as draw
+    from archscout.runners.command import Command as Command
+    from archscout.runners.outcome import TrainingError as TrainingError
     from archscout.spaces import Chain as Chain
     from archscout.spaces import Choice as Choice
     from archscout.spaces import DartsCell as DartsCell
@@ -35,6 +37,8 @@ _NAMES = {
     "networks": "build cost register_op",
     "predictors.predictor": "Predictor",
     "report": "draw",
+    "runners.command": "Command",
+    "runners.outcome": "TrainingError",
     "spaces": "Chain Choice DartsCell EdgeCell Float Int NodeCell OneOf Op Ordinal Product Space",
     "study.trial": "Trial",
 }

@@ -13,6 +13,10 @@ class SpaceError(ArchscoutError, ValueError):
     """A space is malformed, or an architecture does not belong to it."""
 
 
+class LostFunction(SpaceError):
+    """A saved rule or hint cannot be imported."""
+
+
 class StudyError(ArchscoutError, ValueError):
     """A study cannot do what was asked of it."""
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from archscout.arrays import Mask
-from archscout.errors import SpaceError, shown
+from archscout.errors import LostFunction, SpaceError, shown
 from archscout.extras import resolve
 
 
@@ -42,7 +42,7 @@ class NamedFunction:
 
     @cached_property
     def function(self) -> Callable[[Any], Any]:
-        lost = SpaceError(
+        lost = LostFunction(
             f"{self} cannot be imported, so the study can be read but cannot propose; expected it to be given "
             "again, as in Study(space, ..., path=...)"
         )

@@ -1,14 +1,17 @@
 """The user's cheap scores of an architecture, each computed once for a network."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from archscout.arrays import Array, Codes
-from archscout.errors import StudyError, shown
+from archscout.errors import StudyError, shown, unknown
+from archscout.extras import resolve
 from archscout.spaces import Space
 from archscout.spaces.rules import NamedFunction
+
+BUILT_IN = {"naswot": "archscout.networks.zero_cost:Naswot", "synflow": "archscout.networks.zero_cost:SynFlow"}
 
 
 class Hint(NamedFunction):
@@ -23,10 +26,19 @@ class Hint(NamedFunction):
 
 
 class Hints:
-    def __init__(self, space: Space, functions: Mapping[str, Any]) -> None:
+    """A hint is a function, its import path, or the name of a built-in one, which `network` then configures."""
+
+    def __init__(self, space: Space, functions: Mapping[str, Any] | Sequence[str], network: Mapping[str, Any]) -> None:
+        if isinstance(functions, list | tuple) and all(isinstance(name, str) for name in functions):
+            functions = {name: name for name in functions}
         if not isinstance(functions, Mapping):
             raise StudyError(f'hints is {shown(functions)}; expected functions by name, as in {{"size": size_of}}')
         self._space, self._hints = space, {name: Hint(function) for name, function in functions.items()}
+        for hint in self._hints.values():
+            if hint.name in BUILT_IN:
+                hint.function = resolve(BUILT_IN[hint.name])(space, **network)
+            elif ":" not in hint.name:
+                raise StudyError(f"{unknown('hint', hint.name, BUILT_IN)}, or a function, or module:function")
         self._known: dict[int, list[float]] = {}
 
     def spec(self) -> dict[str, dict[str, str]]:

@@ -16,7 +16,7 @@ from archscout.errors import StudyError, shown
 from archscout.spaces import Space
 from archscout.spaces.spec import from_spec
 from archscout.study import ranking
-from archscout.study.budget import trainings
+from archscout.study.budget import Budget, trainings
 from archscout.study.ledger import Ledger
 from archscout.study.settings import Settings, difference
 from archscout.study.storage import FILE_NAME, Storage
@@ -93,7 +93,12 @@ class Record:
 
     @cached_property
     def space(self) -> Space:
-        return from_spec(self._storage.get("space"))
+        return from_spec(self.space_spec)
+
+    @property
+    def space_spec(self) -> dict[str, Any]:
+        """The space as plain data. Unlike `space`, it never needs a rule."""
+        return self._storage.get("space") if self.path else self.space.spec()
 
     @property
     def trials(self) -> list[Trial]:
@@ -111,6 +116,10 @@ class Record:
         """How many trials count against the budget."""
         self._ledger.refresh()
         return trainings(self._ledger)
+
+    def spent(self, budget: Budget) -> bool:
+        self._ledger.refresh()
+        return budget.spent(self._ledger)
 
     def trial(self, which: Trial | int) -> Trial:
         """A trial as it stands now."""

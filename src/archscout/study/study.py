@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from archscout.errors import Exhausted, SpaceError, StudyError, shown
+from archscout.errors import Exhausted, LostFunction, SpaceError, StudyError, shown
 from archscout.spaces import Space
 from archscout.spaces.base import checked_space
 from archscout.spaces.checks import plain, whole_number
@@ -42,7 +42,8 @@ class StudyCore(Record):
         learn_from: earlier studies, or their folders.
         epochs: the full schedule, or a list of short ones and the full one.
         early_stopping: whether `trial.report` may say to stop.
-        hints: cheap functions of an architecture, by name, that may tell something of its score.
+        hints: cheap functions of an architecture, by name, that may tell something of its score; "naswot" and
+            "synflow" are built in.
         network: the options of `build`, for computing `params` and `macs`.
         task: a label. A folder saved under another label is refused.
     """
@@ -60,7 +61,7 @@ class StudyCore(Record):
         *,
         epochs: int | Sequence[int] | None = None,
         early_stopping: bool | None = None,
-        hints: Mapping[str, Callable[[Any], float] | str] | None = None,
+        hints: Mapping[str, Callable[[Any], float] | str] | Sequence[str] | None = None,
         network: Mapping[str, Any] | None = None,
         task: str | None = None,
     ) -> None:
@@ -69,7 +70,7 @@ class StudyCore(Record):
             metric_names("maximize", maximize), metric_names("minimize", minimize), checked_limits(limits or {})
         )
         if hints is not None:
-            self._hints = Hints(space, hints)
+            self._hints = Hints(space, hints, network or {})
         given = {
             "maximize": goal.maximize,
             "minimize": goal.minimize,
@@ -103,7 +104,7 @@ class StudyCore(Record):
 
     @cached_property
     def _hints(self) -> Hints:
-        return Hints(self.space, self.settings.hints)
+        return Hints(self.space, self.settings.hints, self.settings.network)
 
     @cached_property
     def _sources(self) -> list[Any]:
@@ -263,23 +264,32 @@ class StudyCore(Record):
         """Record a result from elsewhere. It informs the search, and does not count against the budget."""
         return self.add_many([arch], [metrics])[0]
 
-    def add_many(self, archs: Sequence[Any], results: Sequence[Metrics | float]) -> list[Trial]:
-        """As `add`, all or nothing.
+    def add_many(
+        self, archs: Sequence[Any], results: Sequence[Metrics | float], reasons: Sequence[str | None] | None = None
+    ) -> list[Trial]:
+        """As `add`, all or nothing. A row that has a reason is recorded as a failure.
 
         A result that the file held when the study was opened is not added again, so a script can be run twice.
         """
         if len(archs) != len(results):
             raise StudyError(f"got {len(archs)} architectures and {len(results)} results; expected as many of each")
         codes = self.space.encode(archs)
-        rows = zip(plain(list(archs)), self.space.keys(codes).tolist(), self.space.valid(codes), results, strict=True)
+        try:
+            inside = self.space.valid(codes)
+        except LostFunction:
+            inside = np.ones(len(codes), bool)
+        keys = self.space.keys(codes).tolist()
+        rows = zip(plain(list(archs)), keys, inside, results, reasons or [None] * len(codes), strict=True)
         ids, repeats, matched = [], dict[str, int](), Counter[tuple[str, str]]()
         with self._writing() as changed:
             earlier, first = self._added_earlier, len(self._ledger.trials)
-            for arch, number, valid, result in rows:
+            for arch, number, valid, result, reason in rows:
                 key = f"{number:016x}"
                 trial = Trial(first + len(changed), arch, 0, "complete", key=key, origin="added", outside=not valid)
                 trial.epochs = self._full_schedule
                 self._concluded(trial, self.goal.read(result))
+                if reason:
+                    trial.state, trial.reason = "failed", reason
                 if earlier and matched[mark := _mark(trial)] < len(earlier.get(mark, ())):
                     ids.append(earlier[mark][matched[mark]])
                     matched[mark] += 1
