@@ -1,0 +1,52 @@
+"""`archscout ask`: the next architectures to train, for a scheduler or by hand."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from archscout.errors import Exhausted
+
+Target = Annotated[Path, typer.Argument(help="A search.toml, or a study's folder.", show_default=False)]
+NOTHING_LEFT = 3
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(ask)
+
+
+def declares(target: Path) -> bool:
+    """Whether this is a search.toml, and not a study."""
+    return target.suffix == ".toml" or (target.is_file() and target.suffix != ".db")
+
+
+def ask(
+    target: Target,
+    count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many trials to hand out.")] = 1,
+    budget: Annotated[int | None, typer.Option(min=0, help="The study's total, in place of the file's.")] = None,
+) -> None:
+    """Print the next trials, a line of JSON each. Exits with 3 once the budget or the space is used up."""
+    from archscout.facade import Study
+    from archscout.study.budget import Budget
+
+    total = None if budget is None else Budget(budget)
+    if declares(target):
+        from archscout.config import read_search
+
+        declared = read_search(target)
+        study, total = declared.open_study(), total or declared.budget
+    else:
+        sys.path.append(str(Path.cwd()))  # Where the study's rules and hints are looked for.
+        study = Study.open(target)
+    for handed_out in range(count):
+        try:
+            trial, reason = study.claim(total, None), "the budget is spent"
+        except Exhausted:
+            trial, reason = None, "no untried architecture is left"
+        if trial is None:
+            print(f"No more trials: {reason}.", file=sys.stderr)
+            raise typer.Exit(0 if handed_out else NOTHING_LEFT)
+        job = {"id": trial.id, "arch": trial.arch, "seed": trial.seed, "epochs": trial.epochs}
+        print(json.dumps(job | {"folder": str(trial.folder)}), flush=True)

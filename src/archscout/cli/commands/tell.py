@@ -1,0 +1,93 @@
+"""`archscout tell`: what came of a trial from `ask`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from archscout.cli.commands.ask import Target, declares
+from archscout.cli.commands.search import json_or_text, named_value
+from archscout.cli.commands.show import say
+from archscout.errors import StudyError, shown
+
+if TYPE_CHECKING:
+    from archscout.study.study import StudyCore
+    from archscout.study.trial import Trial
+
+
+def register(app: typer.Typer) -> None:
+    app.command(context_settings={"ignore_unknown_options": True})(tell)  # So that a result may be negative.
+
+
+def tell(
+    target: Target,
+    trial: Annotated[int, typer.Argument(help="The trial's id.", show_default=False)],
+    metrics: Annotated[
+        list[str] | None,
+        typer.Argument(help="name=value pairs, a JSON object, a lone number, or - for standard input."),
+    ] = None,
+    epoch: Annotated[int | None, typer.Option(help="Record a point of the curve, and print continue or stop.")] = None,
+    fail: Annotated[str | None, typer.Option(metavar="REASON", help="Record that it gave no result.")] = None,
+    release: Annotated[bool, typer.Option("--release", help="Put it back, to be asked for again.")] = False,
+) -> None:
+    """Record the result of a trial from `ask`."""
+    from archscout.runners.progress import Progress
+    from archscout.study.study import StudyCore
+
+    if declares(target):
+        from archscout.config import read_search
+
+        target = Path(str(read_search(target).out))
+    study = StudyCore.open(target)
+    told = _read(sys.stdin.read().splitlines() if metrics == ["-"] else metrics or [], study.goal.objectives[0])
+    if bool(told or epoch is not None) + (fail is not None) + release > 1:
+        raise StudyError("got more than one of metrics, --fail and --release; expected one")
+    now = study.trial(trial)
+    if release:
+        if now.state != "running" or now.owner:
+            state = "run by a search" if now.state == "running" else now.state
+            raise StudyError(f"trial {trial} is {state}; expected one from ask that is still running")
+        study.release(trial)
+        say(f"Trial {trial} is queued again.")
+    elif epoch is not None:
+        _require(told, study.goal.objectives[:1])
+        print("continue" if study.report(trial, epoch, told) else "stop")
+    else:
+        progress = Progress(study, None)
+        say(progress.line(study.fail(trial, fail) if fail is not None else _record(study, now, told)))
+
+
+def _record(study: "StudyCore", trial: "Trial", told: dict[str, Any]) -> "Trial":
+    """A slip of the keyboard is refused here, since the study would keep it as a failed trial for good."""
+    from archscout.study.costs import ComputedCosts
+
+    if trial.stopped_at is None and trial.state in ("running", "queued"):
+        goal, full = study.goal, trial.epochs == max(study.settings.epochs, default=None)
+        missing = [name for name in [*goal.objectives, *(goal.limits if full else ())] if name not in told]
+        computed = ComputedCosts(study.space, goal, study.settings.network).of(trial.arch) if missing else {}
+        _require(told, [name for name in [*goal.objectives, *missing] if name not in computed])
+    return study.tell(trial.id, told)
+
+
+def _require(told: dict[str, Any], names: list[str]) -> None:
+    for name in names:
+        if name not in told or isinstance(told[name], str):
+            raise StudyError(f"got {shown(told)}; expected a number for {name}, as in {name}=0.93, or --fail REASON")
+
+
+def _read(words: list[str], objective: str) -> dict[str, Any]:
+    told: dict[str, Any] = {}
+    if isinstance(whole := json_or_text("\n".join(words)), dict):
+        return whole
+    for word in filter(str.strip, words):
+        value = json_or_text(word)
+        told.update(value if isinstance(value, dict) else [_pair(word, objective)])
+    return told
+
+
+def _pair(word: str, objective: str) -> tuple[str, float]:
+    try:
+        return objective, float(word)
+    except ValueError:
+        return named_value(word)

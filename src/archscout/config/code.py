@@ -1,0 +1,47 @@
+"""The user's Python functions that a search.toml names."""
+
+import sys
+import traceback
+from importlib import import_module
+from pathlib import Path
+
+from archscout.config.source import Fault, Place, dotted
+from archscout.errors import shown, unknown
+
+
+def import_path(reference: object, folder: Path, place: Place) -> str:
+    """`file.py:name` or `module:name` as `module:name`, with its folder put on `sys.path`. Nothing is imported."""
+    module, _, name = reference.rpartition(":") if isinstance(reference, str) else ("", "", "")
+    if module.endswith(".py"):
+        file = folder / Path(module).expanduser()
+        if not file.is_file():
+            raise Fault(place, f"{dotted(place)} names {file}, which does not exist; expected a Python file")
+        folder, module = file.parent, file.stem
+        loaded = getattr(sys.modules.get(module), "__file__", None)
+        if "." in module or module in sys.stdlib_module_names or (loaded and not file.samefile(loaded)):
+            raise Fault(place, f"{file.name} cannot be imported under that name; expected another name for the file")
+    if not module or module.startswith(".") or not name:
+        raise Fault(place, f'{dotted(place)} is {shown(reference)}; expected "file.py:function" or "module:function"')
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    return f"{module}:{name}"
+
+
+def load_function(path: str, place: Place) -> object:
+    module, _, name = path.partition(":")
+    try:
+        found = import_module(module)
+    except (Exception, SystemExit) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if "importlib" not in frame.filename]
+        trace = "".join(traceback.format_list(frames)).rstrip()
+        raise Fault(
+            place, f"importing {module} failed with {type(error).__name__}: {error}\n{trace}".strip()
+        ) from error
+    for attribute in name.split("."):
+        if not hasattr(found, attribute):
+            functions = [key for key, value in vars(found).items() if callable(value) and not key.startswith("_")]
+            raise Fault(place, unknown(f"function of {module}", attribute, functions))
+        found = getattr(found, attribute)
+    if not callable(found):
+        raise Fault(place, f"{path} is {shown(found)}; expected a function")
+    return found

@@ -1,0 +1,139 @@
+"""The keys of a search.toml and their types. What a value means is checked by whatever uses it."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from archscout.config.source import Fault, dotted
+from archscout.errors import shown
+
+_UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_SPAN = re.compile(r"(\d+(?:\.\d+)?) *(s|min|m|h|d) *")
+TRAIN_KINDS = ("images", "function", "command", "benchmark")
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(r"\d+(\.\d+)?", value):
+        return float(value)
+    if not value or _SPAN.sub("", value):
+        raise ValueError('seconds, or a time such as "90s", "20m" or "1h30m"')
+    return sum(float(amount) * _UNITS[unit] for amount, unit in _SPAN.findall(value))
+
+
+def _by_name(value: Any) -> Any:
+    """A list of hints names each after its function."""
+    listed = [value] if isinstance(value, str) else value
+    return {str(hint): hint for hint in listed} if isinstance(listed, list) else value
+
+
+_Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, BeforeValidator(lambda v: int(v) if isinstance(v, float) and v.is_integer() else v)]
+Names = Annotated[list[str], _Listed]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Train(_Table):
+    """With `images`, the further keys are the built-in trainer's options."""
+
+    model_config = ConfigDict(extra="allow")
+    images: str | None = None
+    function: str | None = None
+    command: str | list[str] | None = None
+    benchmark: str | None = None
+
+
+class Retrain(_Table):
+    top: Count = Field(3, ge=1)
+    runs: Count = Field(3, ge=2)
+
+
+class Ray(_Table):
+    address: str | None = None
+    cpus_per_worker: float | None = None
+    gpus_per_worker: float | None = None
+
+
+class Schema(_Table):
+    maximize: Names = []
+    minimize: Names = []
+    budget: Count | None = Field(None, ge=0)
+    epoch_budget: Count | None = Field(None, ge=0)
+    time_budget: Seconds | None = None
+    workers: Count = Field(1, ge=1)
+    runner: Literal["inline", "processes", "ray"] | None = None
+    trial_timeout: Seconds | None = None
+    lease: Seconds | None = None
+    out: str | None = None
+    task: str | None = None
+    seed: Count | None = Field(None, ge=0)
+    strategy: str | dict[str, Any] | None = None
+    epochs: Annotated[list[Annotated[Count, Field(ge=1)]], _Listed] | None = None
+    early_stopping: bool | None = None
+    learn_from: Names | None = None
+    enqueue: list[Any] = []
+    limits: dict[str, Annotated[float, Field(allow_inf_nan=False)]] | None = None
+    hints: Annotated[dict[str, str], BeforeValidator(_by_name)] | None = None
+    network: dict[str, Any] | None = None
+    space: Any = None
+    train: Train | None = None
+    retrain: Retrain | None = None
+    ray: Ray = Ray()
+
+
+_TABLES: dict[str, type[BaseModel]] = {"train": Train, "retrain": Retrain, "ray": Ray}
+TOP_LEVEL = [name for name in Schema.model_fields if name not in _TABLES]
+_EXPECTED = {
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "string_type": "text",
+    "bool_type": "true or false",
+    "list_type": "a list",
+    "dict_type": "a table",
+    "model_type": "a table",
+}
+
+
+def checked(table: dict[str, Any]) -> Schema:
+    try:
+        settings = Schema.model_validate(table)
+    except ValidationError as error:
+        raise _fault(error) from None
+    # In TOML, a key that is written below a [table] belongs to it.
+    for name in ("limits", "hints", "network"):
+        if stray := next((key for key in getattr(settings, name) or () if key in TOP_LEVEL), None):
+            raise Fault.unknown_key((name, stray), (), TOP_LEVEL)
+    if train := settings.train:
+        if train.model_extra and train.images is None:
+            raise Fault.unknown_key(("train", next(iter(train.model_extra))), TRAIN_KINDS, TOP_LEVEL)
+        if len(kinds := [kind for kind in TRAIN_KINDS if getattr(train, kind) is not None]) > 1:
+            raise Fault(("train",), f"[train] has {' and '.join(kinds)}; expected one way to train")
+        settings.train = train if kinds else None
+        # As the study's schedule, it is saved, and a folder trained for another number of epochs is refused.
+        if type(epochs := (train.model_extra or {}).get("epochs")) is int:
+            settings.epochs = settings.epochs or [epochs]
+    return settings
+
+
+def _fault(error: ValidationError) -> Fault:
+    problems = error.errors()
+    problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
+    place = problem["loc"]
+    if problem["type"] == "extra_forbidden":
+        if len(place) == 1:
+            return Fault.unknown_key(place, Schema.model_fields)
+        return Fault.unknown_key(place, _TABLES[str(place[0])].model_fields, TOP_LEVEL)
+    if place[-1] in TOP_LEVEL and len(place) > 1:
+        return Fault.unknown_key(place, (), TOP_LEVEL)
+    expected = _EXPECTED.get(problem["type"]) or re.sub("^(Input should be|Value error,) ", "", problem["msg"])
+    if place[-1] == "str":  # The first branch of a union.
+        place, expected = place[:-1], "text, or a list of texts" if "command" in place else "a name, or a table"
+    if expected.startswith("greater"):
+        expected = f"a number {expected}"
+    return Fault(place, f"{dotted(place)} is {shown(problem['input'])}; expected {expected}")

@@ -1,0 +1,88 @@
+"""The text of a search.toml: parsing it, and saying where in it something is wrong."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from archscout.errors import ArchscoutError, shown
+
+Place: TypeAlias = Sequence[str | int]
+MAX_BYTES = 8 << 20
+_ADVICE = {
+    r"[“”‘’]": "use straight quotes",  # noqa: RUF001
+    r'"[^"]*\\': "write a Windows path in single quotes, or with forward slashes",
+    r"[=\[,]\s*(True|False)\b": "write true and false in lower case",
+    r"=\s*None\b": "leave a key out to give it no value",
+    r"=\s*\(": "write a list in square brackets",
+    r"=\s*\d+,\d": "write a number without commas",
+    r"^\s*\w+\s*:": "write key = value",
+    r"=\s*\d*[A-Za-z./]": "put text in quotes",
+}
+
+
+class ConfigError(ArchscoutError, ValueError):
+    """A search.toml, or an option that overrides it, cannot be used."""
+
+
+class Fault(Exception):
+    """What is wrong at a place in the settings. `Source.error` adds the file and the line."""
+
+    def __init__(self, place: Place, problem: str) -> None:
+        self.place, self.problem = place, problem
+
+    @classmethod
+    def unknown_key(cls, place: Place, known: Iterable[str], top_level: Iterable[str] = ()) -> "Fault":
+        key, names = str(place[-1]), list(known)
+        table = f" in [{dotted(place[:-1])}]" if len(place) > 1 else ""
+        if key in top_level:
+            return cls(place, f"{key!r} is{table}; expected it at the top of the file, above the first [table]")
+        nearest = get_close_matches(key.lower(), names, 1)
+        hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
+        return cls(place, f"unknown key {shown(key)}{table}{hint}; expected one of {', '.join(names)}")
+
+
+def dotted(place: Place) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
+
+
+class Source:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            if path.stat().st_size > MAX_BYTES:
+                raise ConfigError(f"{path} is too large for a search.toml; expected at most {MAX_BYTES >> 20} MB")
+            text = path.read_text("utf-8-sig")
+        except OSError as error:
+            raise ConfigError(f"{path} cannot be read ({error.strerror}); expected a search.toml") from None
+        except UnicodeDecodeError as error:
+            raise ConfigError(f"{path} is not UTF-8 (byte {error.start}); expected it to be saved as UTF-8") from None
+        self._lines = text.split("\n")
+        try:
+            self.table: dict[str, Any] = tomllib.loads(text)
+        except RecursionError:
+            raise ConfigError(f"{path} is nested too deeply; expected a search.toml") from None
+        except ValueError as error:
+            raise ConfigError(f"{path} is not valid TOML: {error}{self._advice(str(error))}") from None
+
+    def _advice(self, message: str) -> str:
+        if not (found := re.search(r"at line (\d+)", message)):
+            return ""
+        line = self._lines[int(found[1]) - 1].strip()[:300]
+        advice = next((f"; {advice}" for pattern, advice in _ADVICE.items() if re.search(pattern, line)), "")
+        return f" in {shown(line)}{advice}"
+
+    def error(self, fault: Fault) -> ConfigError:
+        line = self._line_of(fault.place)
+        return ConfigError(f"{self.path}{f', line {line}' if line else ''}: {fault.problem}")
+
+    def _line_of(self, place: Place) -> int | None:
+        """Each key of the place is looked for from the line of the one before, since tomllib keeps no positions."""
+        line = None
+        for key in (part for part in place if isinstance(part, str)):
+            as_key = re.compile(rf"""^[^#]*?(?<![\w-])(["']?){re.escape(key)}\1\s*(=|\.\w|\]\s*(#|$))""")
+            later = (n for n in range(line or 1, len(self._lines) + 1) if as_key.match(self._lines[n - 1]))
+            line = next(later, line)
+        return line

@@ -1,0 +1,76 @@
+"""What comes of calling the user's training. Workers import this, so it stays free of NumPy."""
+
+import errno
+import json
+import signal
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from archscout.errors import ArchscoutError, shown
+from archscout.study.trial import Trial
+
+Train: TypeAlias = Callable[[Trial], Any]
+
+
+class TrainingError(ArchscoutError):
+    """The training cannot be run, or fails every time."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Text only: an exception would keep the frames of a failed training, and its GPU memory, alive."""
+
+    reason: str
+    details: str = ""
+    disk_full: bool = False
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        if isinstance(error, TrainingError):
+            return cls(str(error), "\n".join(getattr(error, "__notes__", ())))
+        users_frames = error.__traceback__ and error.__traceback__.tb_next
+        return cls(
+            f"{type(error).__name__}: {error}".removesuffix(": "),
+            "".join(traceback.format_exception(type(error), error, users_frames)),
+            isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT),
+        )
+
+
+def attempt(train: Train, trial: Trial) -> Any:
+    """The training's answer, or a `Failure`."""
+    try:
+        return train(trial)
+    except Exception as error:
+        return Failure.of(error)
+
+
+def portable(answer: Any) -> Any:
+    """An answer as plain data, so that reading it needs none of the worker's libraries or devices."""
+    if isinstance(answer, Mapping):
+        return {str(name): _plain(value) for name, value in answer.items()}
+    return _plain(answer)
+
+
+def _plain(value: Any) -> Any:
+    try:
+        return json.loads(json.dumps(value, default=_unwrap))
+    except (TypeError, ValueError, RecursionError):
+        return shown(value)
+
+
+def _unwrap(value: Any) -> Any:
+    try:
+        return value.item() if hasattr(value, "item") else float(value)
+    except (ValueError, RuntimeError):
+        return value.tolist()
+
+
+def describe_exit(code: int) -> str:
+    """How a process ended, from an exit code as `subprocess` or a shell gives it."""
+    number = -code if code < 0 else code - 128
+    if number not in signal.valid_signals():
+        return f"exited with code {code}"
+    name = next((known.name for known in signal.Signals if known == number), f"signal {number}")
+    return f"was killed by {name}" + (", as happens when memory runs out" if name == "SIGKILL" else "")

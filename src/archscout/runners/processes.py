@@ -1,0 +1,139 @@
+"""Workers on this machine, each with its own GPUs and share of the cores."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Pipe, wait
+from pathlib import Path
+from typing import IO, Any
+
+from archscout.runners.outcome import TrainingError, describe_exit
+from archscout.runners.pool import Message
+from archscout.runners.tree import GRACE_SECONDS
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+_START = (
+    "import sys; sys.path.append(sys.argv[1]); from archscout.runners.worker import main; main(*map(int, sys.argv[2:]))"
+)
+
+
+class Worker:
+    """The run's end of one worker."""
+
+    def __init__(self, parcel: IO[bytes], environment: Mapping[str, str], folder: str | None = None) -> None:
+        self.channel, theirs = Pipe()
+        lifeline, self._lifeline = Pipe(duplex=False)
+        descriptors = theirs.fileno(), lifeline.fileno(), parcel.fileno()
+        with theirs, lifeline:
+            # In a session of its own, Ctrl-C reaches the run alone, and is not taken for a trial's failure.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2]), *map(str, descriptors)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                env={**os.environ, **environment},
+                cwd=folder,
+                start_new_session=True,
+            )
+
+    def send(self, message: Any) -> None:
+        with suppress(OSError):  # `receive` tells of its death.
+            self.channel.send(message)
+
+    def receive(self) -> Message:
+        # A fork of the trainer that escaped could keep the channel open, so the keeper is watched as well.
+        while not self.channel.poll(0.5) and not self.ended():
+            pass
+        with suppress(EOFError, OSError):
+            if self.channel.poll():
+                return self.channel.recv()
+        return "died", describe_exit(self._process.wait())
+
+    def ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def ended_within(self, seconds: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(max(seconds, 0))
+        return self.ended()
+
+    def cut_lifeline(self) -> None:
+        with suppress(OSError):  # Closing is not enough where a fork of this process holds a copy.
+            self._lifeline.send_bytes(b"")
+        self._lifeline.close()
+
+    def reap(self) -> None:
+        if not self.ended_within(GRACE_SECONDS + 5):
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+
+def stop_workers(workers: Sequence[Worker], at_once: bool) -> None:
+    if not at_once:
+        for worker in workers:
+            worker.channel.close()
+        deadline = time.monotonic() + 5 * GRACE_SECONDS
+        for worker in workers:
+            worker.ended_within(deadline - time.monotonic())
+    for worker in workers:
+        worker.cut_lifeline()
+    for worker in workers:
+        worker.reap()
+
+
+def parcel_file(parcel: bytes) -> IO[bytes]:
+    """It has no name, so a killed run leaves nothing behind, and each worker reads it when it is ready to."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(parcel)
+    file.flush()
+    return file
+
+
+class ProcessPool:
+    def __init__(self, parcel: IO[bytes], size: int) -> None:
+        if os.name != "posix":
+            raise TrainingError("worker processes need Linux or macOS; expected one inline worker and no time limit")
+        self._parcel, self._environments = parcel, shares(size)
+        self._workers: dict[int, Worker] = {}
+
+    def start(self, slot: int) -> None:
+        self._workers[slot] = Worker(self._parcel, self._environments[slot])
+
+    def send(self, slot: int, message: Any) -> None:
+        self._workers[slot].send(message)
+
+    def receive(self, timeout: float) -> list[tuple[int, Message]]:
+        ready = wait([worker.channel for worker in self._workers.values()], timeout)
+        return [(slot, w.receive()) for slot, w in self._workers.items() if w.channel in ready or w.ended()]
+
+    def stop(self, slots: Iterable[int], *, at_once: bool) -> None:
+        stop_workers([self._workers.pop(slot) for slot in slots if slot in self._workers], at_once)
+
+
+def shares(workers: int) -> list[dict[str, str]]:
+    """The environment of each worker. GPUs are dealt out, and shared in turn where there are too few."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    chosen = any(name in os.environ for name in THREAD_VARIABLES)
+    threads = {} if chosen or workers == 1 else dict.fromkeys(THREAD_VARIABLES, str(max(cores // workers, 1)))
+    gpus = _gpus() if workers > 1 else []
+    return [
+        {"ARCHSCOUT_WORKER": str(slot), **threads}
+        | ({"CUDA_VISIBLE_DEVICES": ",".join(gpus[slot % len(gpus) :: workers])} if gpus else {})
+        for slot in range(workers)
+    ]
+
+
+def _gpus() -> list[str]:
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None and shutil.which("nvidia-smi"):
+        # UUIDs, since CUDA and nvidia-smi may number the same devices differently.
+        found = subprocess.run(
+            ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True
+        )
+        listed = found.stdout if found.returncode == 0 else None
+    return (listed or "").replace(",", " ").split()

@@ -1,0 +1,52 @@
+"""A line for each finished trial."""
+
+import json
+from typing import Any
+
+from archscout.study.goal import number
+from archscout.study.record import Record
+from archscout.study.trial import Trial
+
+
+def arch_text(arch: Any) -> str:
+    return arch if isinstance(arch, str) and arch.isprintable() else json.dumps(arch)
+
+
+class Progress:
+    def __init__(self, study: Record, total: int | None) -> None:
+        self._study, self._total, self._goal = study, total, study.goal
+        self._best = [self._scores(network) for network in study.pareto_front]
+        self.improved = False
+        """Whether the last trial that got a line is the best so far, or on the front."""
+
+    @property
+    def finished(self) -> int:
+        return self._study.trainings - len(self._study.trials_in("running"))
+
+    def _scores(self, trial: Trial) -> list[float]:
+        return [sign * trial.metrics[name] for name, sign in zip(self._goal.objectives, self._goal.signs, strict=True)]
+
+    def _is_new_best(self, trial: Trial) -> bool:
+        scores = self._scores(trial)
+        if trial.repeat or any(all(old >= new for old, new in zip(best, scores, strict=True)) for best in self._best):
+            return False
+        self._best.append(scores)
+        return True
+
+    def line(self, trial: Trial) -> str:
+        names = dict.fromkeys([*self._goal.objectives, *self._goal.limits])
+        parts = [f"{name} {value:.6g}" for name in names if (value := number(trial.metrics.get(name))) is not None]
+        self.improved = False
+        if trial.state == "failed":
+            parts = ["failed: " + "".join(c if c.isprintable() else " " for c in str(trial.reason)[:300])]
+        elif trial.state == "partial":
+            parts.append(f"({trial.reason})")
+        elif not self._goal.allows(trial.metrics):
+            parts.append("(over a limit)")
+        elif self._is_new_best(trial):
+            self.improved = True
+            parts.append("(best so far)" if len(self._goal.objectives) == 1 else "(on the front)")
+        elif trial.repeat:
+            parts.append(f"(run {trial.repeat + 1})")
+        count = f"{self.finished:>{len(str(self._total))}}/{self._total}" if self._total else self.finished
+        return f"[{count}] trial {trial.id}: {'  '.join(parts)}  {arch_text(trial.arch)}"
