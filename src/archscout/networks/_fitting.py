@@ -1,9 +1,10 @@
 """The training loop."""
 
+import io
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ def as_input(images: Tensor) -> Tensor:
     return images.contiguous(memory_format=torch.channels_last)
 
 
-def _tensors(data: Labelled, device: torch.device) -> tuple[Tensor, Tensor]:
+def tensors(data: Labelled, device: torch.device) -> tuple[Tensor, Tensor]:
     """On the GPU where they leave most of it free; else each batch goes there when it is needed."""
     images = torch.from_numpy(np.require(data.images, requirements=["C", "W"]))
     if device.type == "cuda" and images.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
@@ -69,6 +70,37 @@ def augmented(images: Tensor, kinds: tuple[str, ...]) -> Tensor:
     return images.flatten(2).gather(2, pixels.expand(-1, channels, -1)).view_as(images)
 
 
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """GPUs before Ampere lack bfloat16, and need their loss scaled in float16."""
+    if device.type != "cuda":
+        return None
+    return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+
+
+def _mixed_precision(device: torch.device) -> AbstractContextManager:
+    half = half_precision(device)
+    return torch.autocast("cuda", half, cache_enabled=False) if half else nullcontext()
+
+
+@torch.no_grad()
+def evaluate(model: nn.Module, images: Tensor, labels: Tensor, batch_size: int) -> dict[str, float]:
+    device = next(model.eval().parameters()).device
+    # With no activations to keep, larger batches fit a GPU; a processor's cache gains nothing from them.
+    size, outputs = batch_size * (4 if device.type == "cuda" else 1), []
+    for batch in images.split(size):
+        with _mixed_precision(device):
+            outputs.append(model(as_input(batch.to(device))))
+    scores, labels = torch.cat(outputs).float(), labels.to(device)
+    accuracy = 100 * int((scores.argmax(1) == labels).sum()) / len(labels)
+    return {"accuracy": accuracy, "loss": nn.functional.cross_entropy(scores, labels).item()}
+
+
+def weights_file(model: nn.Module) -> bytes:
+    buffer = io.BytesIO()
+    torch.save({name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}, buffer)
+    return buffer.getvalue()
+
+
 class Fitting:
     """One training, an epoch at a time."""
 
@@ -77,15 +109,12 @@ class Fitting:
     ) -> None:
         """With `replay`, a GPU records one step as a CUDA graph: a small network otherwise waits for Python."""
         self.model, self.recipe, self.device = model.to(device, memory_format=torch.channels_last), recipe, device  # type: ignore[call-overload]
-        self._train, self._validation = (_tensors(split, device) for split in data)
+        self._train, self._validation = (tensors(split, device) for split in data)
         self._batch_size = min(recipe.batch_size, len(data[0].labels))
         self._batches, self._step = len(data[0].labels) // self._batch_size, 0
         self._norms = {m: m.momentum for m in model.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)}
         on_gpu = device.type == "cuda"
-        self._half = None
-        if on_gpu:
-            self._half = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-        self._scaler = torch.amp.GradScaler("cuda", enabled=self._half == torch.float16)
+        self._scaler = torch.amp.GradScaler("cuda", enabled=half_precision(device) == torch.float16)
         self._replay = replay and on_gpu and not self._scaler.is_enabled()
         self._graph: torch.cuda.CUDAGraph | None = None
         self._loss_sum = torch.zeros((), device=device)
@@ -102,14 +131,10 @@ class Fitting:
         kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
         return kind(self.model.parameters(), betas=(recipe.momentum, 0.999), **settings)
 
-    def _autocast(self) -> torch.autocast:
-        kind = "cuda" if self._half else "cpu"
-        return torch.autocast(kind, self._half, enabled=self._half is not None, cache_enabled=False)
-
     def _gradients(self, images: Tensor, labels: Tensor) -> None:
         if self.recipe.augment:
             images = augmented(images, self.recipe.augment)
-        with self._autocast():
+        with _mixed_precision(self.device):
             scores = self.model(as_input(images))
             loss = nn.functional.cross_entropy(scores, labels, label_smoothing=self.recipe.label_smoothing)
         self._scaler.scale(loss).backward()
@@ -154,21 +179,9 @@ class Fitting:
         self._loss_sum.zero_()
         for rows in order.view(self._batches, -1):
             self._take_step(images[rows].to(self.device), labels[rows].to(self.device))
-        return self.evaluate(*self._validation) | {"train_loss": self._loss_sum.item() / self._batches}
-
-    @torch.no_grad()
-    def evaluate(self, images: Tensor, labels: Tensor) -> dict[str, float]:
-        self.model.eval()
-        sums = torch.zeros(2, device=self.device)
-        # With no activations to keep, larger batches fit; a processor's cache gains nothing from them.
-        size = self._batch_size * (4 if self._half else 1)
-        for batch, truth in zip(images.split(size), labels.to(self.device).split(size), strict=True):
-            with self._autocast():
-                scores = self.model(as_input(batch.to(self.device))).float()
-            sums[0] += (scores.argmax(1) == truth).sum()
-            sums[1] += nn.functional.cross_entropy(scores, truth, reduction="sum")
-        correct, loss = sums.tolist()
-        return {"accuracy": 100 * correct / len(labels), "loss": loss / len(labels)}
+        return evaluate(self.model, *self._validation, self._batch_size) | {
+            "train_loss": self._loss_sum.item() / self._batches
+        }
 
     @torch.no_grad()
     def latency_ms(self) -> float:
@@ -180,9 +193,6 @@ class Fitting:
             self.model(image).cpu()
             times.append(time.perf_counter() - start)
         return 1000 * min(times)
-
-    def weights(self) -> dict[str, Tensor]:
-        return {name: tensor.cpu().contiguous() for name, tensor in self.model.state_dict().items()}
 
 
 _STREAMS: dict[torch.device, torch.cuda.Stream] = {}
@@ -196,5 +206,7 @@ def own_stream(device: torch.device) -> Iterator[None]:
         return
     if device not in _STREAMS:
         _STREAMS[device] = torch.cuda.Stream(device)
+    _STREAMS[device].wait_stream(torch.cuda.current_stream(device))
     with torch.cuda.stream(_STREAMS[device]):
         yield
+    _STREAMS[device].synchronize()

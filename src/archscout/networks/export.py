@@ -14,6 +14,12 @@ OPTIONS_FILE, SOURCE_FILE, WEIGHTS_FILE = "archscout.json", "archscout_model.py"
 """What the built-in trainer leaves in a trial's folder, under names that no user's training would choose."""
 
 
+def python_file(path: str | os.PathLike[str]) -> Path:
+    if (file := Path(path).expanduser()).suffix != ".py":
+        raise NetworkError(f"the output is {file}; expected the name of a Python file, such as model.py")
+    return file
+
+
 def write_whole(file: Path, content: bytes) -> None:
     """A crash or a full disk leaves the file as it was."""
     draft = file.with_name(f".{file.name}.{os.getpid()}.tmp")
@@ -49,7 +55,7 @@ def write_new(files: Mapping[Path, bytes], force: bool) -> None:
         if file.is_dir():
             raise NetworkError(f"{file} is a folder; expected a file's name")
         if not force and file.exists() and file.read_bytes() != content:
-            raise NetworkError(f"{file} exists already; expected another name, or --force to replace it")
+            raise NetworkError(f"{file} exists already; expected another name, or --force (force=True) to replace it")
     for file, content in files.items():
         file.parent.mkdir(parents=True, exist_ok=True)
         write_whole(file, content)

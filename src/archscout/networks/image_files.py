@@ -1,4 +1,4 @@
-"""Reading images from a folder by class, an .npz, or the IDX files of MNIST and its kin. No test split is read."""
+"""Reading images from a folder by class, an .npz, or the IDX files of MNIST and its kin."""
 
 import gzip
 import zipfile
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
-from archscout.arrays import Array
+from archscout.arrays import Array, chunks
 from archscout.errors import DataError, shown
 from archscout.extras import require
 
@@ -33,13 +33,35 @@ Splits = tuple[Labelled, Labelled | None]
 def read_images(path: Path, size: tuple[int, int] | None) -> Splits:
     """`size` applies to image files, which are resized as they are read."""
     if path.is_file():
-        return _read_npz(path)
+        train = _read_npz(path, (*_TRAIN, ""), "x and y, images and labels, or x_train and y_train")
+        assert train is not None
+        return train, _read_npz(path, _VALIDATION, None)
     if not path.is_dir():
         raise DataError(f"there is nothing at {path}; expected a folder of images by class, or an .npz")
-    if found := sorted(file for file in path.glob("*train-images*idx3-ubyte*") if file.is_file()):
-        labels = found[0].with_name(found[0].name.replace("images", "labels").replace("idx3", "idx1"))
-        return Labelled(read_idx(found[0]), read_idx(labels)), None
+    if idx := _read_idx_pair(path, "train"):
+        return idx, None
     return _read_folder(path, size)
+
+
+def read_test_images(path: Path, shape: tuple[int, ...]) -> Labelled:
+    """The one reader of a test split. Image files are brought to `shape`."""
+    if path.is_file():
+        found = _read_npz(path, _TEST, None)
+    else:
+        found = _read_idx_pair(path, "t10k") or _read_idx_pair(path, "test")
+        if not found and (folder := _named_subfolder(path, _TEST)):
+            found = _decoded(_files_by_class(folder), shape)
+    if found is None:
+        raise DataError(f"{path} has no test split; expected x_test and y_test, or a subfolder 'test'")
+    return found
+
+
+def _read_idx_pair(folder: Path, split: str) -> Labelled | None:
+    for file in sorted(folder.glob(f"*{split}-images*idx3-ubyte*")):
+        if file.is_file() and not _is_hidden(file.name):
+            labels = file.with_name(file.name.replace("images", "labels").replace("idx3", "idx1"))
+            return Labelled(read_idx(file), read_idx(labels))
+    return None
 
 
 def read_idx(file: Path) -> Array:
@@ -55,30 +77,24 @@ def read_idx(file: Path) -> Array:
         raise DataError(f"{file} cannot be read ({error}); expected an IDX file of bytes") from error
 
 
-def _read_npz(file: Path) -> Splits:
+def _read_npz(file: Path, splits: tuple[str, ...], required: str | None) -> Labelled | None:
+    """One split, under any of its usual names. `required` says what is expected, where it must be there."""
     if not zipfile.is_zipfile(file):
         raise DataError(f"{file} is not an .npz; expected one from numpy.savez, or a folder of images by class")
     with np.load(file, allow_pickle=False) as archive:
-        keys = {key.lower(): key for key in archive.files}
-
-        def array(kinds: tuple[str, ...], splits: tuple[str, ...]) -> Array | None:
+        keys, found = {key.lower(): key for key in archive.files}, []
+        for kinds in (_IMAGE_KEYS, _LABEL_KEYS):
             names = (name.strip("_") for s in splits for k in kinds for name in (f"{k}_{s}", f"{s}_{k}"))
-            if (key := next((keys[name] for name in names if name in keys), None)) is None:
-                return None
-            try:
-                return archive[key]
-            except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-                raise DataError(f"{key} in {file} cannot be read ({error}); expected numbers or text") from error
-
-        arrays = [array(kinds, s) for s in ((*_TRAIN, ""), _VALIDATION) for kinds in (_IMAGE_KEYS, _LABEL_KEYS)]
-    images, labels, held_images, held_labels = arrays
-    if images is None or labels is None or (held_images is None) != (held_labels is None):
-        raise DataError(
-            f"{file} holds {shown(list(keys.values()))}; expected x and y, images and labels, or x_train and y_train, "
-            "and both or neither of x_val and y_val"
-        )
-    held = None if held_images is None or held_labels is None else Labelled(held_images, held_labels)
-    return Labelled(images, labels), held
+            found += [keys[name] for name in names if name in keys][:1]
+        if not found and not required:
+            return None
+        if len(found) < 2:
+            expected = required or f"both images and labels for {splits[0]}, as x_{splits[0]} and y_{splits[0]}"
+            raise DataError(f"{file} holds {shown(archive.files)}; expected {expected}")
+        try:
+            return Labelled(*(archive[key] for key in found))
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise DataError(f"{file} cannot be read ({error}); expected arrays of numbers or text") from error
 
 
 def _is_hidden(name: str) -> bool:
@@ -101,39 +117,43 @@ def _files_by_class(folder: Path) -> list[tuple[Path, str]]:
     return found
 
 
+def _named_subfolder(folder: Path, names: tuple[str, ...]) -> Path | None:
+    return next((inner for inner in _subfolders(folder) if inner.name.lower() in names), None)
+
+
 def _split_folders(folder: Path) -> tuple[Path, Path | None]:
-    named = {inner.name.lower(): inner for inner in _subfolders(folder)}
-    train, held = (next((named[n] for n in names if n in named), None) for names in (_TRAIN, _VALIDATION))
+    train, held, test = (_named_subfolder(folder, names) for names in (_TRAIN, _VALIDATION, _TEST))
     # "train" is also a class, beside "bus" and "car". A split has classes below it, or other splits beside it.
-    others = named.keys() & {*_VALIDATION, *_TEST}
-    if train and (others or not any(file.suffix.lower() in _SUFFIXES for file in train.iterdir())):
+    if train and (held or test or not any(file.suffix.lower() in _SUFFIXES for file in train.iterdir())):
         return train, held
-    if splits := sorted(name for name in others if _subfolders(named[name])):
-        raise DataError(f"{folder} has the split {splits[0]!r} but no 'train'; expected the folder of training images")
-    if len(named) == 1 and _subfolders(only := next(iter(named.values()))):
-        raise DataError(f"{folder} has only the subfolder {only.name!r}; expected one for each class, so try {only}")
+    if split := test or (held if held and _subfolders(held) else None):
+        raise DataError(f"{folder} has the split {split.name!r} but no 'train'; expected the training images there")
+    if len(inner := _subfolders(folder)) == 1 and _subfolders(inner[0]):
+        raise DataError(f"{folder} has one subfolder; expected one for each class, so try {inner[0]}")
     return folder, None
 
 
 def _read_folder(folder: Path, size: tuple[int, int] | None) -> Splits:
     require("PIL.Image", "torch")
     train_folder, held_folder = _split_folders(folder)
-    train = _files_by_class(train_folder)
-    files, labels = zip(*train, *(_files_by_class(held_folder) if held_folder else []), strict=True)
-    sizes, grey = zip(*(_opened(file, _header) for file in files), strict=True)
+    train, held = _files_by_class(train_folder), _files_by_class(held_folder) if held_folder else []
+    sizes, grey = zip(*(_opened(file, _header) for file, _ in train), strict=True)
     if size is None:
         size = sizes[0] if len(set(sizes)) == 1 and max(sizes[0]) <= _LARGEST_KEPT else (_USUAL_SIDE, _USUAL_SIDE)
-    images = allocate((len(files), 1 if all(grey) else 3, *size))
+    shape = (1 if all(grey) else 3, *size)
+    return _decoded(train, shape), _decoded(held, shape) if held else None
 
-    def load(row: int) -> None:
-        images[row] = _opened(files[row], _pixels, images.shape[1:])
 
+def _decoded(files: list[tuple[Path, str]], shape: tuple[int, ...]) -> Labelled:
+    images = allocate((len(files), *shape))
+
+    def load(rows: slice) -> None:
+        images[rows] = [_opened(file, _pixels, shape) for file, _ in files[rows]]
+
+    # In chunks, since handing a small image to a thread takes as long as decoding it.
     with ThreadPoolExecutor(min(psutil.cpu_count() or 1, 8)) as pool:
-        # In chunks, since a task for each small image takes as long as decoding it.
-        chunks = [range(start, min(start + 64, len(files))) for start in range(0, len(files), 64)]
-        list(pool.map(lambda rows: list(map(load, rows)), chunks))
-    names, count = np.array(labels), len(train)
-    return Labelled(images[:count], names[:count]), Labelled(images[count:], names[count:]) if held_folder else None
+        list(pool.map(load, chunks(len(files), 64)))
+    return Labelled(images, np.array([name for _, name in files]))
 
 
 def allocate(shape: tuple[int, ...], dtype: Any = np.uint8) -> Array:

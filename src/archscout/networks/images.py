@@ -10,7 +10,7 @@ import numpy as np
 from archscout.arrays import Array, chunks
 from archscout.errors import DataError, shown
 from archscout.extras import require
-from archscout.networks.image_files import Labelled, allocate, read_images
+from archscout.networks.image_files import Labelled, allocate, read_images, read_test_images
 
 Source: TypeAlias = str | PathLike[str] | tuple[Any, Any]
 _MOST_CHANNELS = 4
@@ -53,10 +53,18 @@ def load_images(
             )
         held = Labelled(images[held_rows], labels[held_rows])
     else:
-        held = _like_training(_checked(held), images, classes)
+        held = _like_training("validation", _checked(held), images, classes.tolist())
     rows = rows[:max_images]
     train = Labelled(_resized(images[rows], image_size), labels[rows])
     return ImageData(train, Labelled(_resized(held.images, image_size), held.labels), classes.tolist())
+
+
+def load_test_images(source: Source, data: ImageData, image_size: tuple[int, int] | None) -> Labelled:
+    """The test split of a folder or file, or else the given arrays, in the form of the training images."""
+    like = data.train.images
+    test = read_test_images(Path(source), like.shape[1:]) if isinstance(source, str | PathLike) else Labelled(*source)
+    images, labels = _checked(test)
+    return _like_training("test", Labelled(_resized(images, image_size), labels), like, data.classes)
 
 
 def _by_turns(labels: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -73,13 +81,13 @@ def _by_turns(labels: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     return order[turns], share[turns]
 
 
-def _like_training(held: Labelled, images: Array, classes: Array) -> Labelled:
+def _like_training(split: str, held: Labelled, images: Array, classes: list[Any]) -> Labelled:
     if held.images.shape[1:] != images.shape[1:] or held.images.dtype != images.dtype:
         found, expected = (f"{list(each.shape[1:])} of {each.dtype}" for each in (held.images, images))
-        raise DataError(f"the validation images are {found}; expected {expected}, as the training images are")
-    index = {name: place for place, name in enumerate(classes.tolist())}
+        raise DataError(f"the {split} images are {found}; expected {expected}, as the training images are")
+    index = {name: place for place, name in enumerate(classes)}
     if strangers := [name for name in held.labels.tolist() if name not in index]:
-        raise DataError(f"the validation images have the class {strangers[0]!r}; expected one of {shown(list(index))}")
+        raise DataError(f"the {split} images have the class {strangers[0]!r}; expected one of {shown(list(index))}")
     return Labelled(held.images, np.array([index[name] for name in held.labels.tolist()]))
 
 

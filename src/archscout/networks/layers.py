@@ -79,7 +79,7 @@ def shrink(shape: Shape, kind: str, stride: int = 2) -> Layer | None:
     """Pooling with windows that do not overlap."""
     if stride == 1:
         return None
-    settings = (("kernel_size", stride),) + (("ceil_mode", True),) * any(side % stride for side in shape[1:])
+    settings = (("kernel_size", stride), ("ceil_mode", True))
     return Layer(f"{kind}Pool2d", strided(shape, shape[0], stride), (), settings)
 
 

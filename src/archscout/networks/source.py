@@ -2,6 +2,7 @@
 
 import pprint
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import count, groupby
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from archscout.spaces import Space
 from archscout.spaces.checks import plain
 
 _LINE = 100
+_ARGUMENT = re.compile(r"\b(inputs|outputs|inner\d+)\b")
 _RESERVED = ("ARCHITECTURE", "CLASSES", "INPUT_SHAPE", "Model", "load")
 _IMPORTS = {"torch": "import torch", "nn": "from torch import nn", "Path": "from pathlib import Path"}
 _LOAD = '''def load(weights=None):
@@ -69,20 +71,23 @@ class _Widths(dict[int, str]):
 
     def __init__(self, outputs: int | None) -> None:
         """Without `outputs`, the counts stay numbers."""
-        self._outputs = outputs
+        self._outputs, self.uses = outputs, list[int]()
 
-    def __missing__(self, channels: int) -> str:
+    def __call__(self, channels: int) -> str:
         if self._outputs is None:
             return str(channels)
+        self.uses.append(channels)
         inner = 1 + sum(name.startswith("inner") for name in self.values())
-        self[channels] = "inputs" if not self else "outputs" if channels == self._outputs else f"inner{inner}"
-        return self[channels]
+        name = "inputs" if not self else "outputs" if channels == self._outputs else f"inner{inner}"
+        return self.setdefault(channels, name)
 
 
 class _Writer:
     def __init__(self, inliner: Inliner) -> None:
         self.definitions: list[str] = []
-        self._inliner, self._names = inliner, dict[tuple[str, str], str]()
+        self._inliner = inliner
+        self._forms = defaultdict[tuple[str, str], list[tuple[str, list[int]]]](list)
+        """By name and text without arguments: each definition, and the counts that it first had in those places."""
         self._defined: dict[int, tuple[str, list[int]]] = {}
 
     def class_body(self, block: Block, widths: _Widths) -> str:
@@ -97,17 +102,17 @@ class _Writer:
     def _part(self, part: Part, widths: _Widths, indent: int, lead: int = 0) -> str:
         """An expression that makes it, for a line that is indented by `indent` and has `lead` characters so far."""
         if isinstance(part, Layer):
-            arguments = [widths[channels] for channels in part.channels]
+            arguments = [widths(channels) for channels in part.channels]
             if not isinstance(part.maker, str):
                 return f"{self._inliner.names[part.maker]}({', '.join([*arguments, str(part.settings[0][1])])})"
-            arguments += [f"{name}={widths[v] if name == 'groups' else repr(v)}" for name, v in part.settings]
+            arguments += [f"{name}={widths(v) if name == 'groups' else repr(v)}" for name, v in part.settings]
             return f"nn.{part.maker}({', '.join(arguments)})"
         if isinstance(part, Stack) and not part.name:
             return self._sequence(part, widths, indent, lead)
         if id(part) not in self._defined:
             self._defined[id(part)] = self._define(part)
         name, counts = self._defined[id(part)]
-        return f"{name}({', '.join([widths[channels] for channels in counts])})"
+        return f"{name}({', '.join([widths(channels) for channels in counts])})"
 
     def _sequence(self, stack: Stack, widths: _Widths, indent: int, lead: int) -> str:
         items = []
@@ -120,28 +125,30 @@ class _Writer:
         return "nn.Sequential(\n" + "".join(f"{' ' * (indent + 4)}{item},\n" for item in items) + " " * indent + ")"
 
     def _define(self, part: Stack | Block) -> tuple[str, list[int]]:
-        """Write its definition, unless an equal one is there. Gives its name and its arguments."""
+        """Write its definition, unless an earlier one gives it for some arguments. Gives the name and arguments."""
         widths = _Widths(part.shape[0])
         if isinstance(part, Block):
             keyword, rest = "class", f"(nn.Module):\n{self.class_body(part, widths)}"
         else:
             sequence = self._sequence(part, widths, 4, len("return "))
             keyword, rest = "def", f"({', '.join(widths.values())}):\n    return {sequence}"
-        if len(widths) == 1:
-            rest = re.sub(r"\binputs\b", "channels", rest)
-        if (part.name, rest) not in self._names:
-            taken = {*self._names.values(), *self._inliner.taken}
-            name = next(n for i in count(1) if (n := part.name + f"_{i}" * (i > 1)) not in taken)
-            self._names[part.name, rest] = name
-            self.definitions.append(f"{keyword} {name}{rest}")
-        return self._names[part.name, rest], list(widths)
+        form, slots = _ARGUMENT.sub("", rest.split("\n", 2 if keyword == "class" else 1)[-1]), widths.uses
+        for name, pattern in self._forms[part.name, form]:
+            values = dict(zip(pattern, slots, strict=True))
+            if [values[argument] for argument in pattern] == slots:
+                return name, list(values.values())
+        taken = {*self._inliner.taken, *(name for known in self._forms.values() for name, _ in known)}
+        name = next(n for i in count(1) if (n := part.name + f"_{i}" * (i > 1)) not in taken)
+        self._forms[part.name, form].append((name, slots))
+        self.definitions.append(f"{keyword} {name}{_ARGUMENT.sub('channels', rest) if len(widths) == 1 else rest}")
+        return name, list(widths)
 
 
 def _value(value: Value, widths: _Widths) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, Leading):
-        return f"{_value(value.input, widths)}[:, :self.{widths[value.channels]}]"
+        return f"{_value(value.input, widths)}[:, :self.{widths(value.channels)}]"
     if isinstance(value, Scaled):
         return f"{_value(value.input, widths)} * {_value(value.factor, widths)}"
     if isinstance(value, Zeros):

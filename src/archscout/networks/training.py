@@ -1,10 +1,11 @@
 """The built-in trainer for image classification."""
 
-import io
+import copy
 import json
 import math
 import uuid
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -17,8 +18,8 @@ from archscout.extras import require
 from archscout.networks.blueprint import Block
 from archscout.networks.custom import REGISTERED
 from archscout.networks.describe import bodies_of, describe
-from archscout.networks.export import OPTIONS_FILE, SOURCE_FILE, WEIGHTS_FILE, write_whole
-from archscout.networks.images import ImageData, Source, load_images
+from archscout.networks.export import OPTIONS_FILE, SOURCE_FILE, WEIGHTS_FILE, python_file, write_new, write_whole
+from archscout.networks.images import ImageData, Source, load_images, load_test_images
 from archscout.networks.options import OPTIONS, SEARCHABLE, NetworkError, between, flag, pieces_of, settled, whole
 from archscout.networks.recipe import RECIPE, Recipe
 from archscout.networks.source import Trained, source_of
@@ -26,6 +27,7 @@ from archscout.spaces import OneOf, Space
 from archscout.spaces.base import checked_space
 from archscout.spaces.checks import plain
 
+Report = Callable[[int, dict[str, float]], bool | None]
 _loaded: dict[str, ImageData] = {}
 """The data of the last trainer that came to this process, which a worker may be sent anew with each trial."""
 
@@ -117,17 +119,18 @@ class ImageTrainer:
 
     def __call__(self, trial: Any) -> dict[str, float]:
         """A trial's own `epochs`, if it has any, replace the trainer's."""
-        metrics, fitting = self._fit(trial.arch, trial.seed, trial.epochs, trial.report)
+        model, metrics = self.fit(trial.arch, trial.seed, trial.epochs, trial.report)
         if self._save_weights:
-            self._save(trial, fitting.weights())
+            self._save(model, trial.arch, trial.folder)
         return metrics
 
-    def fit(self, arch: Any, seed: int = 0, epochs: int | None = None) -> tuple[Any, dict[str, float]]:
-        """Train one architecture outside any study. Gives the module, on the CPU in eval mode, and its metrics."""
-        metrics, fitting = self._fit(arch, seed, epochs, lambda epoch, metrics: True)
-        return fitting.model.cpu().eval(), metrics
+    def fit(
+        self, arch: Any, seed: int = 0, epochs: int | None = None, report: Report | None = None
+    ) -> tuple[Any, dict[str, float]]:
+        """Train one architecture. Gives the module, on the CPU in eval mode, and its metrics.
 
-    def _fit(self, arch: Any, seed: int, epochs: int | None, report: Any) -> tuple[dict[str, float], Any]:
+        `report(epoch, metrics)` is called after each epoch, and ends the training by returning False.
+        """
         from archscout.networks._fitting import Fitting, own_stream, pick_device, seeded
         from archscout.networks._modules import module_of
 
@@ -140,28 +143,50 @@ class ImageTrainer:
                 metrics = fitting.epoch()
                 if not math.isfinite(metrics["train_loss"]):
                     raise NetworkError(f"the loss is {metrics['train_loss']} in epoch {epoch}; expected a lower lr")
-                if not report(epoch, metrics):
+                if report and report(epoch, metrics) == False:  # noqa: E712 (None goes on, and a NumPy bool counts)
                     break
             metrics = metrics | {"params": blueprint.params, "macs": blueprint.macs}
             if self._measure_latency:
                 metrics["latency"] = fitting.latency_ms()
-            if device.type == "cuda":
-                require("torch", "torch").cuda.synchronize(device)
-        return metrics, fitting
+            fitting.model.zero_grad()
+            return fitting.model.cpu(), metrics
 
-    def _save(self, trial: Any, weights: dict[str, Any]) -> None:
+    def test(self, model: Any, data: Source | None = None) -> dict[str, float]:
+        """A module's `accuracy` and `loss` on the test split of the data, or on other (images, labels).
+
+        Nothing else reads that split.
+        """
+        from archscout.networks._fitting import evaluate, pick_device, tensors
+
+        if data is None and not isinstance(self._source, Path):
+            raise NetworkError("the trainer was given arrays, which have no test split; expected (images, labels)")
+        images = load_test_images(self._source if data is None else data, self.data, self._loading["image_size"])
+        device = pick_device(self._device)
+        batch_size = self._recipe.get("batch_size") or Recipe.batch_size
+        return evaluate(copy.deepcopy(model).to(device), *tensors(images, device), batch_size)
+
+    def export(self, model: Any, arch: Any, path: str | PathLike[str] = "model.py", force: bool = False) -> None:
+        """Write a module from `fit` as `archscout export` would: its source, and its weights beside that."""
+        from archscout.networks._fitting import weights_file
+
+        file = python_file(path)
+        write_new({file: self._source_of(arch), file.with_suffix(".pt"): weights_file(model)}, force)
+
+    def _source_of(self, arch: Any) -> bytes:
+        return source_of(
+            self.space, arch, self.network, Trained(self.data.classes, self.data.describe_input())
+        ).encode()
+
+    def _save(self, model: Any, arch: Any, folder: Path) -> None:
         """The source lies beside the weights, so they still fit after the space or an operation has been edited."""
-        torch, trained = require("torch", "torch"), Trained(self.data.classes, self.data.describe_input())
-        buffer = io.BytesIO()
-        torch.save(weights, buffer)
-        write_whole(trial.folder / WEIGHTS_FILE, buffer.getvalue())
-        write_whole(trial.folder / OPTIONS_FILE, json.dumps(self.network).encode())
+        from archscout.networks._fitting import weights_file
+
+        write_whole(folder / WEIGHTS_FILE, weights_file(model))
+        write_whole(folder / OPTIONS_FILE, json.dumps(self.network).encode())
         try:
-            source = source_of(self.space, trial.arch, self.network, trained)
+            write_whole(folder / SOURCE_FILE, self._source_of(arch))
         except NetworkError as error:
             warnings.warn(f"the weights are saved, but the network cannot be exported: {error}", stacklevel=1)
-        else:
-            write_whole(trial.folder / SOURCE_FILE, source.encode())
 
 
 def _height_and_width(size: Any) -> tuple[int, int]:

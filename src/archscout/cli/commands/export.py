@@ -33,12 +33,10 @@ def export(
     import re
     import runpy
 
-    from archscout.networks.export import model_files, write_new
+    from archscout.networks.export import model_files, python_file, write_new
     from archscout.study.record import Record
 
-    if output.suffix != ".py":
-        raise StudyError(f"the output is {output}; expected the name of a Python file, such as model.py")
-    record = Record.open(study)
+    output, record = python_file(output), Record.open(study)
     sides = input_shape and [int(s) if s.isdecimal() else s for s in re.split(r"[x, ]+", input_shape.strip("[]() "))]
     asked = {"classes": classes, "input_shape": sides, "width": width, "depth": depth}
     changes = {name: value for name, value in asked.items() if value is not None}
@@ -51,9 +49,8 @@ def export(
         values = ((name, chosen.metrics.get(name)) for name in record.goal.objectives)
         scores = [f"{name} {value:.7g}" for name, value in values if isinstance(value, int | float)]
         about = ", ".join([chosen.state] * (chosen.state != "complete") + scores)
-        print(
-            f"Trial {chosen.id} ({about}): wrote {' and '.join(map(str, files))}{', without weights' * (len(files) < 2)}"
-        )
+        names = " and ".join(map(str, files)) + ", without weights" * (len(files) < 2)
+        print(f"Trial {chosen.id} ({about}): wrote {names}")
 
 
 def _targets(record: Any, trial: int | None, output: Path) -> dict[Path, Any]:
