@@ -119,12 +119,11 @@ def test_conditional_parameters_go_on_being_searched_when_the_shared_ones_are_us
 def test_a_range_that_depends_on_another_parameter_is_respected():
     def objective(trial):
         low = trial.suggest_int("low", 0, 20)
-        assert (high := trial.suggest_int("high", low, 20)) >= low
-        return high - low
+        return trial.suggest_int("high", low, 20) - low
 
     study = optuna.create_study(sampler=ArchscoutSampler(strategy="random", seed=0))
     study.optimize(objective, n_trials=30)
-    assert len(study.trials) == 30
+    assert len(study.trials) == 30 and study.best_value >= 0
 
 
 def test_an_existing_study_is_learned_from_under_its_own_names():

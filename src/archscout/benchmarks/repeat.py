@@ -78,7 +78,7 @@ def search_many(
     **options: Any,
 ) -> list[Array]:
     """`search_once` for each seed, on all cores unless `workers` says otherwise. A number of seeds counts from 0."""
-    jobs = [partial(search_once, strategy=strategy, budget=budget, seed=seed, **options) for seed in _listed(seeds)]
+    jobs = [partial(search_once, strategy=strategy, budget=budget, seed=seed, **options) for seed in seed_list(seeds)]
     return list(run_jobs(benchmark, jobs, workers))
 
 
@@ -138,12 +138,12 @@ def rank_many(
     held_out: int = HELD_OUT,
 ) -> Array:
     """`rank_once` for each seed, as `search_many` does. A seed gives every method the same rows."""
-    jobs = [partial(rank_once, method=method, labels=labels, seed=seed, held_out=held_out) for seed in _listed(seeds)]
+    jobs = [partial(rank_once, method=method, labels=labels, seed=seed, held_out=held_out) for seed in seed_list(seeds)]
     return np.array(list(run_jobs(benchmark, jobs, workers)))
 
 
-def _listed(seeds: int | Iterable[int]) -> Iterable[int]:
-    return seeds if isinstance(seeds, Iterable) else range(whole_number("the number of seeds", seeds, 1, 100_000))
+def seed_list(seeds: int | Iterable[int]) -> list[int]:
+    return list(seeds if isinstance(seeds, Iterable) else range(whole_number("the number of seeds", seeds, 1, 100_000)))
 
 
 def run_jobs(benchmark: Benchmark, jobs: Sequence[Callable[[Benchmark], T]], workers: int | None = None) -> Iterator[T]:

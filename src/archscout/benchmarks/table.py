@@ -30,7 +30,7 @@ class Benchmark:
     ) -> None:
         self.name, self.space, self.codes, self.metrics = name, space, codes, dict(metrics)
         self.split = split
-        """Which data the objective was measured on, in words: "validation" or "test"."""
+        """Which data the objective was measured on, in words: "validation", "test", or "" where that is unknown."""
         self.objective, self.minimize = next(iter(metrics)), minimize
         self.test = test
         """Each row's test score, for reporting only; None where the source has none."""
@@ -87,8 +87,18 @@ class Benchmark:
                 return int(reached[0])
         raise DataError(f"no row of {self.name} is one that its space proposes; expected at least one")
 
+    @property
+    def best_score(self) -> float:
+        """The objective of `best_row`."""
+        return float(self.metrics[self.objective][self.best_row])
+
+    @property
+    def described(self) -> str:
+        """The objective with its split, as in "validation accuracy"."""
+        return f"{self.split} {self.objective}".lstrip()
+
     def __repr__(self) -> str:
-        return f"<Benchmark {self.name}: {len(self):,} rows, {self.objective} on {self.split} data>"
+        return f"<Benchmark {self.name}: {len(self):,} rows, {self.described}>"
 
     def __call__(self, trial: Trial) -> dict[str, float]:
         row = self.row(trial.arch)

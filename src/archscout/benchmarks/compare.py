@@ -1,0 +1,163 @@
+"""Methods side by side on one benchmark: the same seeds for each, and means with their intervals."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from archscout.arrays import Array
+from archscout.benchmarks import repeat
+from archscout.benchmarks.table import Benchmark
+from archscout.spaces.checks import whole_number
+from archscout.strategies.protocol import Strategy
+from archscout.strategies.registry import make_strategy
+
+MAX_POINTS = 50_000_000
+"""The most trainings in one comparison, over all its runs."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Means over seeds, and half the width of their 95% Student intervals, which is NaN for a single seed."""
+
+    mean: Array
+    margin: Array
+
+    @classmethod
+    def of(cls, values: Array) -> "Estimate":
+        """From (seeds, points)."""
+        n = len(values)
+        spread = values.std(axis=0, ddof=1) if n > 1 else np.full(values.shape[1], np.nan)
+        return cls(values.mean(axis=0), stdtrit(n - 1, 0.975) * spread / np.sqrt(n))
+
+    def plain(self) -> dict[str, Any]:
+        return {"mean": _plain(self.mean), "margin": _plain(self.margin)}
+
+
+@dataclass(frozen=True)
+class Searches:
+    """One strategy's runs."""
+
+    best: Array
+    """(seeds, budget): the best objective after each training."""
+    test: Array | None
+    """(seeds, budget): the test score of that same network, which the search never saw."""
+    to_best: Array
+    """(seeds,) the trainings that it took to reach the benchmark's best; inf where the budget was too small."""
+    seconds: float
+    """The processor time of choosing one trial, as a median over the runs."""
+
+    def plain(self) -> dict[str, Any]:
+        return {
+            "best": Estimate.of(self.best).plain(),
+            "test": None if self.test is None else Estimate.of(self.test).plain(),
+            "final_by_seed": _plain(self.best[:, -1]),
+            "trainings_to_best_by_seed": _plain(self.to_best),
+            "seconds_per_trial": self.seconds,
+        }
+
+
+@dataclass(frozen=True)
+class Rankings:
+    """One predictor's runs."""
+
+    labels: tuple[int, ...]
+    tau: Array
+    """(seeds, labels): Kendall's tau on held-out networks."""
+    seconds: float
+    """The processor time of fitting the most labels and predicting, as a median over the runs."""
+
+    def plain(self) -> dict[str, Any]:
+        estimate = Estimate.of(self.tau).plain()
+        return {"labels": list(self.labels), "tau": estimate, "tau_by_seed": self.tau.tolist(), "seconds": self.seconds}
+
+
+def _plain(values: Array) -> list[float | None]:
+    return [value if np.isfinite(value) else None for value in values.tolist()]
+
+
+def _quiet(done: int, total: int) -> None:
+    pass
+
+
+def compare_strategies(
+    benchmark: Benchmark,
+    strategies: Mapping[str, repeat.Method | Strategy],
+    budget: int = 100,
+    seeds: int = 20,
+    *,
+    workers: int | None = None,
+    progress: Callable[[int, int], None] = _quiet,
+) -> dict[str, Searches]:
+    """Each strategy, under its label, with the seeds from 0 up."""
+    budget = whole_number("the budget", budget, 1, repeat.MAX_BUDGET)
+    whole_number("the seeds times the budget", len(repeat.seed_list(seeds)) * budget, 1, MAX_POINTS // len(strategies))
+    for strategy in strategies.values():
+        make_strategy(strategy)  # A misspelt name is refused before the others have run.
+    # Once nothing better is left to find, the rest of a run cannot change its curve.
+    until_best = benchmark.scores[benchmark.best_row] == np.nanmax(benchmark.scores)
+    jobs = [
+        partial(repeat.search_once, strategy=strategy, budget=budget, seed=seed, until_best=until_best)
+        for strategy in strategies.values()
+        for seed in range(seeds)
+    ]
+    results = {}
+    for label, timed in zip(strategies, _run(benchmark, jobs, seeds, workers, progress), strict=True):
+        runs = [rows for rows, _ in timed]
+        rows = repeat.incumbents(benchmark, runs, budget)
+        results[label] = Searches(
+            benchmark.metrics[benchmark.objective][rows],
+            None if benchmark.test is None or benchmark.split == "test" else benchmark.test[rows],
+            repeat.trainings_to_best(benchmark, runs),
+            float(np.median([seconds / len(rows) for rows, seconds in timed])),
+        )
+    return results
+
+
+def compare_predictors(
+    benchmark: Benchmark,
+    methods: Mapping[str, repeat.Method],
+    labels: Sequence[int] = (100,),
+    seeds: int = 20,
+    *,
+    workers: int | None = None,
+    progress: Callable[[int, int], None] = _quiet,
+) -> dict[str, Rankings]:
+    """Each predictor, under its label, at each number of labels. For one seed, all learn from the same rows."""
+    sizes = tuple(sorted(set(labels)))
+    for method in methods.values():
+        repeat.make_predictor(benchmark, method, 0)
+    for size in sizes:
+        repeat.split_rows(benchmark, size, 0)
+    jobs = [
+        partial(repeat.rank_once, method=method, labels=size, seed=seed)
+        for method in methods.values()
+        for seed in repeat.seed_list(seeds)
+        for size in sizes
+    ]
+    results = {}
+    for label, timed in zip(methods, _run(benchmark, jobs, seeds * len(sizes), workers, progress), strict=True):
+        tau, seconds = np.array(timed).T.reshape(2, seeds, len(sizes))
+        results[label] = Rankings(sizes, tau, float(np.median(seconds[:, -1])))
+    return results
+
+
+def _run(
+    benchmark: Benchmark, jobs: Sequence[Any], each: int, workers: int | None, progress: Callable[[int, int], None]
+) -> list[list[tuple[Any, float]]]:
+    """The answers with their processor times, in groups of `each`."""
+    answers = []
+    progress(0, len(jobs))
+    for answer in repeat.run_jobs(benchmark, [partial(_timed, job) for job in jobs], workers):
+        answers.append(answer)
+        progress(len(answers), len(jobs))
+    return [answers[start : start + each] for start in range(0, len(answers), each)]
+
+
+def _timed(job: Callable[[Benchmark], Any], benchmark: Benchmark) -> tuple[Any, float]:
+    start = time.process_time()
+    return job(benchmark), time.process_time() - start

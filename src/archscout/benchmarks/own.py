@@ -1,0 +1,107 @@
+"""A benchmark made of a user's own results."""
+
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from archscout.benchmarks.table import Benchmark
+from archscout.errors import DataError, unknown
+from archscout.exchange.form import form_of
+from archscout.exchange.importing import read_results, refuse_bad_rows
+from archscout.exchange.summary import counted
+from archscout.spaces import Space
+from archscout.spaces.base import Among
+from archscout.study.goal import Goal, metric_names, number
+from archscout.study.record import Record
+from archscout.study.trial import Metrics
+
+
+def from_table(
+    path: str | PathLike[str],
+    space: Space,
+    maximize: str | Sequence[str] | None = None,
+    minimize: str | Sequence[str] | None = None,
+    *,
+    metric: str | None = None,
+    test: str | None = None,
+    decimal: str | None = None,
+    skip_bad: bool = False,
+    note: Callable[[str], Any] = print,
+) -> Benchmark:
+    """From any file that `archscout import` reads. Rows of one network are averaged, and only its networks exist.
+
+    Args:
+        metric: which objective to use, where there are several.
+        test: a column that is reported beside the objective, and that no method sees.
+        note: is told what was left out.
+    """
+    goal = _single(Goal(metric_names("maximize", maximize), metric_names("minimize", minimize), {}), metric, test)
+    wanted = Goal([*goal.maximize, test], goal.minimize, {}) if test else goal
+    results = read_results(path, space.unrestricted, wanted, decimal=decimal, keep_failed=True)
+    if not skip_bad:
+        refuse_bad_rows(results.source, results.bad, "nothing was compared")
+    for line in (*results.notes, *(f"Skipped {bad}" for bad in results.bad)):
+        note(line)
+    done = [row for row, reason in enumerate(results.reasons) if reason is None]
+    if failed := len(results.archs) - len(done):
+        note(f"Left out {counted(failed, 'row')} without a score.")
+    archs, metrics = [results.archs[row] for row in done], [results.metrics[row] for row in done]
+    return _benchmark(Path(path).name, space, archs, metrics, goal, test, note)
+
+
+def from_study(
+    path: str | PathLike[str], *, metric: str | None = None, test: str | None = None, note: Callable[[str], Any] = print
+) -> Benchmark:
+    """From a saved study's complete trials, as `from_table`."""
+    study = Record.open(path)
+    trials = [trial for trial in study.trials_in("complete") if not trial.outside]
+    archs, metrics = [trial.arch for trial in trials], [trial.metrics for trial in trials]
+    return _benchmark(str(path), form_of(study), archs, metrics, _single(study.goal, metric, test), test, note)
+
+
+def _single(goal: Goal, metric: str | None, test: str | None) -> Goal:
+    if metric is None and len(goal.objectives) > 1:
+        raise DataError(f"the objectives are {' and '.join(goal.objectives)}; expected --metric to pick one")
+    if (name := metric or goal.objectives[0]) not in goal.objectives:
+        raise DataError(unknown("objective", name, goal.objectives))
+    if name == test:
+        raise DataError(f"{test!r} is the objective; expected another column of test scores, which no method sees")
+    return Goal([name], [], {}) if name in goal.maximize else Goal([], [name], {})
+
+
+def _benchmark(
+    name: str,
+    space: Space,
+    archs: Sequence[Any],
+    metrics: Sequence[Metrics],
+    goal: Goal,
+    test: str | None,
+    note: Callable[[str], Any],
+) -> Benchmark:
+    codes = space.encode(archs)
+    inside = np.flatnonzero(space.valid(codes))
+    if outside := len(codes) - len(inside):
+        note(f"Left out {counted(outside, 'row')} that the space does not allow, or with a disconnected cell.")
+    _, firsts, network = np.unique(space.keys(codes[inside]), return_index=True, return_inverse=True)
+    if len(firsts) < 2:
+        raise DataError(f"{name} has results for {counted(len(firsts), 'network')}; expected at least 2")
+
+    def means(column: str) -> Any:
+        values = np.array([number(metrics[row].get(column)) for row in inside], float)
+        if gaps := int(np.isnan(values).sum()):
+            raise DataError(f"{name} has no number for {column!r} in {counted(gaps, 'result')}; expected one in each")
+        return np.bincount(network, values) / np.bincount(network)
+
+    codes, objective = codes[inside[firsts]], goal.objectives[0]
+    return Benchmark(
+        name,
+        Among(space.unrestricted, codes),
+        codes,
+        {objective: means(objective)},
+        split="",
+        minimize=bool(goal.minimize),
+        test=means(test) if test else None,
+    )
