@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from archscout.arrays import Array, Codes, chunks
+from archscout.compiled import jit
 from archscout.features import tree_kernel
 from archscout.features.encodings import joined, plain_columns
 from archscout.features.tree_kernel import Forest
@@ -61,16 +62,33 @@ def _summable(ops: Sequence[Op]) -> Array:
     return np.hstack([vectors[:, :1] == np.unique(vectors[:, 0]), vectors[:, 1:]]).astype(np.float32)
 
 
+@jit
+def _count_operations(wires: Array, labels: Array, ops: int) -> tuple[Array, Array]:
+    """(n, ops) in each graph, and (n, levels, ops) at each level of its tree."""
+    n, size = labels.shape
+    counts, levels = np.zeros((n, ops), np.float32), np.zeros((n, size - 2, ops), np.float32)
+    copies = np.zeros((size, size))  # By vertex and level.
+    for g in range(n):
+        for v in range(1, size - 1):
+            if labels[g, v] < 0:
+                break
+            counts[g, labels[g, v]] += 1
+            for level in range(v):
+                total = 0.0 if level else float(wires[g, 0, v])
+                for u in range(level if level else v, v):
+                    total += wires[g, u, v] * copies[u, level - 1]
+                copies[v, level] = total
+                levels[g, level, labels[g, v]] += total
+    return counts, levels
+
+
 def _symbols(part: Part) -> Iterator[Array]:
     """How often each operation occurs, and the sum of the operation vectors at each level of the tree."""
     if isinstance(part, CellPart):
-        present = (part.graphs.labels[..., None] == np.arange(len(part.vocabulary))) & part.active[:, None, None]
-        yield present.sum(axis=1)
-        wires, vectors = part.graphs.wires.astype(np.float32), present @ _summable(part.vocabulary)
-        level = wires[:, :1]
-        for _ in range(wires.shape[1] - 2):
-            yield level @ vectors
-            level = level @ wires
+        labels = np.where(part.active[:, None], part.graphs.labels, ABSENT)
+        counts, levels = _count_operations(part.graphs.wires, labels, len(part.vocabulary))
+        yield counts
+        yield np.tensordot(levels, _summable(part.vocabulary), 1)
         return
     yield plain_columns(part)
     for field in part.fields if isinstance(part, ChainPart) else ():
@@ -110,7 +128,7 @@ class LatentSpace:
         ]
 
     def __call__(self, codes: Codes) -> Array:
-        return np.vstack([self._embed(codes[rows]) for rows in chunks(len(codes), max(64, 2**20 // codes.shape[1]))])
+        return np.vstack([self._embed(codes[rows]) for rows in chunks(len(codes), max(64, 2**19 // codes.shape[1]))])
 
     def _embed(self, codes: Codes) -> Array:
         # Rounding removes the last bits, which depend on the order of a sum and so on the numbering.

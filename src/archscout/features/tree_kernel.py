@@ -6,6 +6,8 @@ never built: Delta depends only on the two graph vertices, and a vertex stands i
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import product
+from typing import TypeAlias
 
 import numba
 import numpy as np
@@ -15,7 +17,8 @@ from archscout.compiled import jit
 
 SOFT_MATCH = 0.75
 """The factor on Delta for two operations of one type that differ in their detail (Eq. 13)."""
-_PAIRS_PER_TASK = 100_000
+_ROWS_PER_TASK, _COLUMNS_PER_TASK = 4096, 32
+_Arrays: TypeAlias = tuple[Array, ...]
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,11 @@ class Forest:
     def __len__(self) -> int:
         return len(self.types)
 
+    def __getitem__(self, rows: slice) -> "Forest":
+        return Forest(self.types[rows], self.details[rows], self.copies[rows], self.starts[rows], self.children)
+
     @property
-    def arrays(self) -> tuple[Array, ...]:
+    def arrays(self) -> _Arrays:
         return self.types, self.details, self.copies, self.starts, self.children
 
 
@@ -64,25 +70,40 @@ def chains(types: Array, details: Array) -> Forest:
 
 def log_kernel(first: Forest, second: Forest, lam: float, mu: float) -> Array:
     """(len(first), len(second)) logs of the kernel, whose own values overflow on dense graphs of a dozen vertices."""
-    columns = np.arange(len(second))
+    result = np.empty((len(first), len(second)))
 
-    def block(rows: slice) -> Array:
-        index = np.arange(len(first))[rows]
-        pairs = index.repeat(len(columns)), np.tile(columns, len(index))
-        logs = _log_kernels(first.arrays, second.arrays, *pairs, float(lam), float(mu))
-        return logs.reshape(len(index), len(columns))
+    def fill(task: tuple[slice, slice]) -> None:
+        some, others = first[task[0]], second[task[1]]
+        # Meeting the vertices of one type in order of their degree keeps the inner loops' branches predictable.
+        order = np.lexsort([np.diff(others.starts).ravel(), others.types.ravel()])
+        rivals = np.column_stack(np.unravel_index(order, others.types.shape))
+        spans = np.searchsorted(others.types.ravel()[order], [some.types, some.types + 1])
+        result[task] = _run(some, others, rivals, spans, False, lam, mu)
 
-    tasks = chunks(len(first), max(1, _PAIRS_PER_TASK // max(len(second), 1)))
-    if len(tasks) == 1:
-        return block(tasks[0])
+    tasks = list(product(chunks(len(first), _ROWS_PER_TASK), chunks(len(second), _COLUMNS_PER_TASK)))
     with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
-        return np.vstack(list(pool.map(block, tasks)))
+        list(pool.map(fill, tasks) if len(tasks) > 1 else map(fill, tasks))
+    return result
 
 
 def log_self_kernel(forest: Forest, lam: float, mu: float) -> Array:
     """(n,) the log of each tree's kernel with itself."""
-    index = np.arange(len(forest))
-    return _log_kernels(forest.arrays, forest.arrays, index, index, float(lam), float(mu))
+    n, size = forest.types.shape
+    rivals = np.column_stack([np.zeros(size, int), np.arange(size)])
+    spans = np.stack([np.zeros((n, size), int), np.full((n, size), size)])
+    return _run(forest, forest, rivals, spans, True, lam, mu)[:, 0]
+
+
+def _run(first: Forest, second: Forest, rivals: Array, spans: Array, paired: bool, lam: float, mu: float) -> Array:
+    result = np.empty((len(first), 1 if paired else len(second)))
+    arguments = first.arrays, second.arrays, np.ascontiguousarray(rivals), spans, paired, float(lam), float(mu), result
+    _kernels(*arguments, np.arange(len(first)), None)
+    with np.errstate(divide="ignore"):
+        np.log(result, out=result)
+    # Plain arithmetic is many times faster, so logs are only for the trees that overflow it.
+    if len(overflowed := np.flatnonzero(~(result < np.inf).all(axis=1))):
+        _kernels(*arguments, overflowed, True)
+    return result
 
 
 def similarity(first: Forest, second: Forest, lam: float, mu: float) -> Array:
@@ -124,60 +145,67 @@ def _unroll(wires: Array, types: Array, details: Array, children: Array, sort: b
 
 
 @jit
-def _plus(x: float, y: float, logs: bool) -> float:
-    return np.logaddexp(x, y) if logs else x + y
+def _plus(x: float, y: float, logs: bool | None) -> float:
+    return x + y if logs is None else np.logaddexp(x, y)
 
 
 @jit
-def _times(x: float, y: float, logs: bool) -> float:
-    return x + y if logs else x * y
+def _times(x: float, y: float, logs: bool | None) -> float:
+    return x * y if logs is None else x + y
 
 
 @jit
-def _lift(x: float, logs: bool) -> float:
-    return np.log(x) if logs else x
+def _lift(x: float, logs: bool | None) -> float:
+    return x if logs is None else np.log(x)
 
 
 @jit
-def _log_kernels(
-    first: tuple[Array, ...], second: tuple[Array, ...], rows: Array, columns: Array, lam: float, mu: float
-) -> Array:
+def _kernels(
+    first: _Arrays,
+    second: _Arrays,
+    rivals: Array,
+    spans: Array,
+    paired: bool,
+    lam: float,
+    mu: float,
+    result: Array,
+    rows: Array,
+    logs: bool | None,
+) -> None:
+    """For each a of `rows` fill `result[a, b]`; or if `paired`, `result[a, 0]` with the kernel of the two forests' trees number a.
+
+    `rivals` lists the (column of `result`, vertex) of `second`. Vertex u of tree a meets those from `spans[0, a, u]`
+    up to `spans[1, a, u]`, which include all of its type. Unsigned indices spare Numba its checks for negative ones,
+    and `logs` is None or True so that it compiles each arithmetic apart.
+    """
     types1, details1, copies1, starts1, children1 = first
     types2, details2, copies2, starts2, children2 = second
-    delta = np.empty((types1.shape[1], types2.shape[1]))
-    above = np.empty(len(children2) + 1)
-    result = np.empty(len(rows))
-    for pair in range(len(rows)):
-        a, b = rows[pair], columns[pair]
-        # Plain arithmetic is several times faster, so logs are only for the pairs that overflow it.
-        for logs in (False, True):
-            zero, one, gap = _lift(0.0, logs), _lift(1.0, logs), _lift(lam, logs)
-            same, similar, total = _lift(mu, logs), _lift(mu * SOFT_MATCH, logs), zero
-            for u in range(types1.shape[1] - 1, -1, -1):
-                if types1[a, u] < 0:
+    columns, size = result.shape[1], types2.shape[1]
+    delta, above = np.empty((types1.shape[1], columns * size)), np.empty(len(children2))
+    zero, one, gap = _lift(0.0, logs), _lift(1.0, logs), _lift(lam, logs)
+    same, similar = _lift(mu, logs), _lift(mu * SOFT_MATCH, logs)
+    for a in rows:
+        result[a] = zero
+        delta[:] = zero
+        for u in range(types1.shape[1] - 1, -1, -1):
+            for rival in range(spans[0, a, u], spans[1, a, u] if types1[a, u] >= 0 else 0):
+                column, v = np.uint64(rivals[rival, 0]), np.uint64(rivals[rival, 1])
+                b, offset = np.uint64(a) if paired else column, column * np.uint64(size)
+                if types1[a, u] != types2[b, v]:
                     continue
-                for v in range(types2.shape[1] - 1, -1, -1):
-                    if types1[a, u] != types2[b, v]:
-                        delta[u, v] = zero
-                        continue
-                    # Eqs. 9 and 12, summed over all lengths p at once. `ending` counts the pairs of child sequences
-                    # that end in children i and j, and `above` is the previous row of their decayed prefix sums.
-                    inner, start, count = _times(gap, gap, logs), starts2[b, v], starts2[b, v + 1] - starts2[b, v]
-                    for j in range(count):
-                        above[j] = zero
-                    for i in range(starts1[a, u], starts1[a, u + 1]):
-                        diagonal = left = zero
-                        for j in range(count):
-                            match = delta[children1[i], children2[start + j]]
-                            ending = _times(match, _plus(one, diagonal, logs), logs)
-                            inner = _plus(inner, ending, logs)
-                            left = _plus(ending, _times(gap, left, logs), logs)
-                            diagonal = above[j]
-                            above[j] = _plus(left, _times(gap, diagonal, logs), logs)
-                    delta[u, v] = _times(same if details1[a, u] == details2[b, v] else similar, inner, logs)
-                    weight = _lift(copies1[a, u] * copies2[b, v], logs)
-                    total = _plus(total, _times(weight, delta[u, v], logs), logs)
-            if logs or np.isfinite(total):
-                result[pair] = total if logs else np.log(total)
-                break
-    return result
+                # Eqs. 9 and 12, summed over all lengths p at once. `ending` counts the pairs of child sequences
+                # that end in children i and j, and `above` is the previous row of their decayed prefix sums.
+                inner, start, end = _times(gap, gap, logs), starts2[b, v], starts2[b, v + np.uint64(1)]
+                for i in range(starts1[a, u], starts1[a, u + 1]):
+                    child, diagonal, left = np.uint64(children1[i]), zero, zero
+                    for j in range(np.uint64(start), np.uint64(end)):
+                        match = delta[child, offset + np.uint64(children2[j])]
+                        ending = _times(match, _plus(one, diagonal, logs), logs)
+                        inner = _plus(inner, ending, logs)
+                        left = _plus(ending, _times(gap, left, logs), logs)
+                        diagonal = above[j] if i > starts1[a, u] else zero
+                        above[j] = _plus(left, _times(gap, diagonal, logs), logs)
+                value = _times(same if details1[a, u] == details2[b, v] else similar, inner, logs)
+                delta[u, offset + v] = value
+                weight = _lift(copies1[a, u] * copies2[b, v], logs)
+                result[a, column] = _plus(result[a, column], _times(weight, value, logs), logs)

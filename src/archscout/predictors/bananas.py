@@ -37,7 +37,7 @@ class PathEnsemble(Regression):
         steps: int = 40,
         targets: str = "log-gap",
     ) -> None:
-        super().__init__(targets)
+        super().__init__(space, targets)
         self._encoding, self._hidden = PathEncoding(space), layer_widths("hidden", hidden)
         self._members, self._steps = count("members", members), count("steps", steps)
 

@@ -67,7 +67,7 @@ class OneHotTrees(Regression):
     def __init__(
         self, space: Space, *, trees: int = 100, leaves: int = 31, rate: float = 0.08, targets: str = "ranks"
     ) -> None:
-        super().__init__(targets)
+        super().__init__(space, targets)
         self._boosting, self._encoding = Boosting(trees, leaves, rate), OneHotCodes(space)
 
     def encode(self, codes: Codes) -> Array:

@@ -20,8 +20,8 @@ _VALUES_AT_ONCE = 2**22
 
 class IsomorphicModel(Regression):
     def __init__(self, space: Space, orders: int, targets: str) -> None:
-        super().__init__(targets)
-        self._space, self._encoding = space, IsomorphicEncoding(space, whole_number("orders", orders, 1, 50_000))
+        super().__init__(space, targets)
+        self._encoding = IsomorphicEncoding(space, whole_number("orders", orders, 1, 50_000))
 
     def encode(self, codes: Codes) -> Array:
         return self._encoding(codes)

@@ -7,8 +7,9 @@ from typing import TypeAlias
 import numpy as np
 from scipy.stats import rankdata
 
-from archscout.arrays import Array, Codes, Rng
+from archscout.arrays import Array, Codes, Keys, Rng
 from archscout.predictors.options import one_of
+from archscout.spaces import Space
 
 Fitted: TypeAlias = Callable[[Array], Array]
 """A trained model, from (n, columns) to (n,)."""
@@ -48,8 +49,8 @@ class Scale:
 class Regression(ABC):
     """A model made of an encoding and a learner. Its error is cross-validated, once and only if it is asked for."""
 
-    def __init__(self, targets: str) -> None:
-        self._transform = one_of("kind of targets", targets, TARGETS)
+    def __init__(self, space: Space, targets: str) -> None:
+        self._space, self._transform = space, one_of("kind of targets", targets, TARGETS)
 
     @abstractmethod
     def encode(self, codes: Codes) -> Array:
@@ -60,13 +61,13 @@ class Regression(ABC):
 
     def fit(self, codes: Codes, scores: Array, rng: Rng) -> None:
         self._scale = Scale(scores, self._transform)
-        self._train(self.encode(codes), self._scale.targets, np.arange(len(codes)), rng)
-
-    def _train(self, x: Array, y: Array, networks: Array, rng: Rng) -> None:
-        """`networks` has one number for each row. Rows with the same number stay on one side of a validation split."""
-        self._seed = int(rng.integers(2**31))
-        self._data, self._error = (x, y, networks), np.nan
+        x, y = self.encode(codes), self._scale.targets
+        self._keep_for_validation(x, y, self._space.keys(codes), rng)
         self._fitted = self._learn(x, y, rng)
+
+    def _keep_for_validation(self, x: Array, y: Array, networks: Keys, rng: Rng) -> None:
+        """The rows of one network will stay on one side of each split."""
+        self._data, self._seed, self._error = (x, y, networks), int(rng.integers(2**31)), np.nan
 
     def merit(self, codes: Codes) -> Array:
         """The predictions on the scale that the model learned."""

@@ -39,13 +39,13 @@ class S2iModel(Regression):
         rate: float = 0.06,
         targets: str = "ranks",
     ) -> None:
-        super().__init__(targets)
-        self._space, self._boosting = space, Boosting(trees, leaves, rate)
+        super().__init__(space, targets)
+        self._boosting = Boosting(trees, leaves, rate)
         self._decays = number("lam", lam, 1e-3, 1), number("mu", mu, 1e-3, 1)
         self._given = None if isinstance(proxies, str) else space.encode(ordered_list("proxies", proxies, 10_000))
         self._rule = ProxyRule(proxies if isinstance(proxies, str) else "top", proxy_count, threshold)
         self._latent: LatentSpace | None = None
-        self._earlier: list[Fitted] = []
+        self._stages: list[Fitted] = []
 
     @property
     def proxies(self) -> list[Any]:
@@ -77,7 +77,6 @@ class S2iModel(Regression):
         when = _checked_epochs(0 if epochs is None else epochs, len(codes))
         if warm_start:
             self._latent_space()
-            self._earlier = [self._fitted]
         # Scores are transformed within each epoch, so that what a tree learns early on also holds later.
         self._epochs, self._timed = np.unique(when), epochs is not None
         self._scales, y = [Scale(scores[when == epoch], self._transform) for epoch in self._epochs], np.empty(len(when))
@@ -86,20 +85,24 @@ class S2iModel(Regression):
         self._scale, keys = self._scales[-1], self._space.keys(codes)
         if not warm_start:
             latest = np.argsort(-when[:proxies_from], kind="stable")
-            self._earlier, latest = [], latest[first_of_each(keys[latest])]
+            self._stages, latest = [], latest[first_of_each(keys[latest])]
             proxies = self._given
             if proxies is None:
                 final = scores if len(self._epochs) == 1 else self._scale.scores(y)
                 proxies = self._rule.pick(codes[latest], final[latest], TreeSimilarity(self._space, *self._decays), rng)
             self._latent = LatentSpace(self._space, proxies, codes[rng.permutation(len(codes))], *self._decays)
-        self._train(self._rows(codes, when), y, keys, rng)
+        x = self._rows(codes, when)
+        # Earlier trees may have seen these rows, so the error is that of a model without them.
+        self._keep_for_validation(x, y, keys, rng)
+        self._stages.append(self._learn(x, y - _total(self._stages, x), rng))
+        self._fitted = partial(_total, self._stages)
 
     def _rows(self, codes: Codes, epochs: Array) -> Array:
         # Counting back from the last epoch lets a warm start move between tasks with different schedules.
         return np.column_stack([self.encode(codes), (self._epochs[-1] - epochs).astype(np.float32)])
 
     def _learn(self, x: Array, y: Array, rng: Rng) -> Fitted:
-        return partial(_total, [*self._earlier, self._boosting(x, y - _total(self._earlier, x), rng)])
+        return self._boosting(x, y, rng)
 
     def merit(self, codes: Codes) -> Array:
         return self._fitted(self._rows(codes, np.full(len(codes), self._epochs[-1])))
