@@ -7,7 +7,7 @@ from typing import Any
 from archscout.spaces import Choice, Product, Space
 
 WHOLE = "arch"
-_COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
+as_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
 def dotted(outer: str, inner: str | int) -> str:
@@ -15,7 +15,7 @@ def dotted(outer: str, inner: str | int) -> str:
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else _COMPACT.encode(value)
+    return value if isinstance(value, str) else as_json(value)
 
 
 def as_cell(value: Any) -> Any:
@@ -36,5 +36,5 @@ def arch_columns(space: Space, archs: Sequence[Any], name: str = "") -> dict[str
         for part, inner in space.spaces.items():
             columns |= arch_columns(inner, [arch[part] for arch in archs], dotted(name, part))
         return columns
-    write = _COMPACT.encode if isinstance(space, Choice) and needs_json(space) else as_cell
+    write = as_json if isinstance(space, Choice) and needs_json(space) else as_cell
     return {name or WHOLE: [write(arch) for arch in archs]}

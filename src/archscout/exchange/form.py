@@ -9,10 +9,6 @@ from archscout.spaces.spec import Spec, from_spec
 from archscout.study.record import Record
 
 
-def spec_of(study: Record) -> Spec:
-    return study._storage.get("space") or study.space.spec()
-
-
 def _stripped(spec: Spec) -> Spec:
     if "space" in spec:
         return _stripped(spec["space"])
@@ -23,7 +19,7 @@ def _stripped(spec: Spec) -> Spec:
 
 def form_of(study: Record) -> Space:
     """The study's space without any `where` or `among`. It has the same codes and keys."""
-    return from_spec(_stripped(spec_of(study)))
+    return from_spec(_stripped(study.space_spec))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
-from archscout.exchange.form import Counts, count, form_of, outline, spec_of
+from archscout.exchange.form import Counts, count, form_of, outline
 from archscout.spaces import Cell, Space
 from archscout.study import ranking
 from archscout.study.budget import seconds_used
@@ -66,7 +66,7 @@ class Summary:
 
     @cached_property
     def counts(self) -> Counts:
-        return count(spec_of(self.study))
+        return count(self.study.space_spec)
 
     @cached_property
     def front(self) -> list[Network]:
@@ -118,7 +118,7 @@ class Summary:
             text += ", all distinct"
         else:
             text += f" as written, {_large(distinct)} distinct networks"
-            if spec_of(self.study)["type"] == "EdgeCell" and isinstance(self.space, Cell):
+            if self.study.space_spec["type"] == "EdgeCell" and isinstance(self.space, Cell):
                 cut = any(op.kind == "zero" for op in self.space.ops)
                 text += f" ({distinct + 1:,} with the disconnected ones as one)" if cut else ""
         return text + (", before its rule" if self.counts.before_rules else "")

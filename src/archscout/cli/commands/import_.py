@@ -1,0 +1,118 @@
+"""`archscout import`: add earlier results to a study."""
+
+from contextlib import chdir
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from archscout.cli.commands.search import _declared, named_value
+from archscout.cli.commands.show import Folder, say
+from archscout.errors import DataError, StudyError, shown
+
+if TYPE_CHECKING:
+    from archscout.exchange.importing import Imported
+
+SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave bad rows out, where by default they stop it all.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=HEADER", help="The file's header for a part or metric; * stands for any text."),
+]
+Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="The decimal mark, where the file leaves it unclear.")]
+
+
+def register(app: typer.Typer) -> None:
+    app.command("import")(import_)
+
+
+def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    split = [pair.partition("=") for pair in given or []]
+    if bad := [parts for parts in split if not all(part.strip() for part in parts)]:
+        raise DataError(f"{option} is {shown(''.join(bad[0]))}; expected NAME=HEADER, as in accuracy=val_acc")
+    return {name.strip(): header.strip() for name, _, header in split}
+
+
+def import_(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, Parquet, JSON Lines or JSON, with a row for each result.")],
+    search: Annotated[
+        str | None,
+        typer.Option(metavar="TOML|BENCHMARK", help="For a new study: a search.toml, or a benchmark's name."),
+    ] = None,
+    skip_bad: SkipBad = False,
+    keep_failed: Annotated[
+        bool, typer.Option("--keep-failed", help="Record a row whose objective is empty or NaN as a failed trial.")
+    ] = False,
+    column: Columns = None,
+    decimal: Decimal = None,
+    scale: Annotated[
+        list[str] | None, typer.Option(metavar="METRIC=FACTOR", help="Change a metric's units, as in accuracy=0.01.")
+    ] = None,
+) -> None:
+    """Add earlier results to a study, all or nothing."""
+    from archscout.exchange.importing import import_results
+    from archscout.facade import Study
+    from archscout.study.record import folder_of
+    from archscout.study.storage import FILE_NAME
+
+    options: dict[str, Any] = {
+        "columns": pairs("--column", column),
+        "decimal": decimal,
+        "scale": dict(map(named_value, scale or [])),
+        "keep_failed": keep_failed,
+    }
+    if (folder_of(folder) / FILE_NAME).is_file():
+        study = Study.open(folder)
+        if search and study.settings.task != search:
+            say(f"{folder} holds a study already, which keeps its own space and settings.")
+        imported = import_results(study, file, skip_bad=skip_bad, **options)
+    elif folder.is_file():
+        raise StudyError(f"{folder} is a file; expected the study's folder first, then the file of results")
+    elif search:
+        imported = _into_a_new_study(folder_of(folder), file, search, skip_bad, options)
+    else:
+        raise StudyError(
+            f"there is no study in {folder}; expected one, or --search with a search.toml or a benchmark's name to "
+            "start one"
+        )
+    _print(imported, folder)
+
+
+def _into_a_new_study(folder: Path, file: Path, search: str, skip_bad: bool, options: dict[str, Any]) -> "Imported":
+    """The file is read first, so that a refusal leaves no folder behind."""
+    from archscout.exchange.importing import add_results, read_results, require_usable
+    from archscout.study.goal import Goal
+    from archscout.study.settings import checked_schedules
+
+    declared = _declared(search, {}, [])
+    settings = declared.settings
+    goal = Goal(declared.direction["maximize"], declared.direction["minimize"], settings.limits or {})
+    epochs = max(checked_schedules(settings.epochs or []), default=None)
+    results = read_results(file, declared.space, goal, epochs=epochs, **options)
+    require_usable(results, skip_bad)
+    with chdir(declared.folder):
+        return add_results(declared.open_study(folder), results)
+
+
+def _print(imported: "Imported", folder: Path) -> None:
+    from archscout.exchange.summary import counted
+
+    for line in imported.skipped:
+        say(f"Skipped {line}", error=True)
+    new = imported.new
+    details = {
+        "repeat": sum(trial.repeat > 0 for trial in new),
+        "failed trial": sum(trial.state == "failed" for trial in new),
+    }
+    among = " and ".join(counted(n, noun) for noun, n in details.items() if n)
+    say(f"Imported {counted(len(new), 'result')} into {folder}" + (f", among them {among}." if among else "."))
+    if outside := sum(trial.outside for trial in new):
+        say(
+            f"The space would not propose {outside:,} of them (disconnected, or against a rule); they inform the search."
+        )
+    if imported.known:
+        say(f"Left out {counted(imported.known, 'row')} that the study has already.")
+    if imported.skipped:
+        say(f"Skipped {counted(len(imported.skipped), 'bad row')}.")
+    for note in imported.notes:
+        say(note)

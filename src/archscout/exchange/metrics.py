@@ -1,0 +1,173 @@
+"""The results in a user's table: which columns are metrics, in what units, and how each training ended."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from statistics import median
+from typing import Any
+
+from archscout.errors import DataError, unknown
+from archscout.exchange.archs import no_column
+from archscout.exchange.numbers import Numbers, Unclear, is_missing, is_percent, scaled
+from archscout.exchange.reader import Table, simplified
+from archscout.exchange.summary import figure
+from archscout.exchange.tables import LEADING, TRAILING
+from archscout.study.costs import COMPUTABLE
+from archscout.study.goal import Goal, number
+from archscout.study.trial import Metrics, Trial
+
+_STATES = {
+    "complete": "complete completed done finished ok success succeeded terminated",
+    "failed": "fail failed failure error errored crashed diverged oom timeout",
+    "unfinished": "partial pruned stopped killed cancelled canceled running queued waiting pending",
+}
+_STATE_OF = {word: state for state, words in _STATES.items() for word in words.split()}
+_NOT_METRICS = {*LEADING, *TRAILING, "", "number", "no", "index", "trial", "run", "run_id", "rank", "duration"}
+_NOT_METRIC_PREFIXES = ("unnamed", "index_level", "datetime", "system_attrs", "params_", "config_", "trial_")
+_PREFIXES = ("metrics.", "", "user_attrs_", "value_", "values_")  # The last three are Optuna's.
+
+
+class MetricReader:
+    """`used` holds the architectures' columns. A cell that cannot be read holds its DataError in place of a value."""
+
+    def __init__(
+        self,
+        table: Table,
+        numbers: Numbers,
+        used: set[int],
+        goal: Goal,
+        earlier: Sequence[Trial],
+        scale: Mapping[str, float],
+    ) -> None:
+        self._table, self._numbers, self._used, self._goal = table, numbers, set(used), goal
+        self._earlier, self.notes = earlier, list[str]()
+        self._columns = self._named_columns()
+        self._facts = {name: self._take(f"trial.{name}", name) for name in ("state", "reason", "epochs")}
+        if self._facts["state"] is None:
+            self._facts["state"] = self._take("status")
+        self._values = {name: self._read(column) for name, column in self._columns.items()}
+        self._add_other_columns()
+        if strange := [name for name in scale if name not in self._values]:
+            raise DataError(f"--scale names an {unknown('metric', strange[0], self._values)}")
+        for name in self._values:
+            self._settle_units(name, scale.get(name))
+
+    def _take(self, *names: str) -> int | None:
+        for name in names:
+            if (column := self._table.find(name)) is not None and column not in self._used:
+                self._used.add(column)
+                return column
+        return None
+
+    def _named_columns(self) -> dict[str, int]:
+        objectives, columns = self._goal.objectives, {}
+        known = (name for trial in self._earlier[:1000] for name in trial.metrics if name not in TRAILING)
+        for name in dict.fromkeys([*objectives, *self._goal.limits, *known]):
+            column = self._take(*(prefix + name for prefix in _PREFIXES))
+            if column is None and [name] == objectives:
+                column = self._take("value")
+            if column is not None:
+                columns[name] = column
+            elif name in objectives and name not in COMPUTABLE:
+                raise no_column(self._table, name)
+            elif name in self._goal.limits and name not in COMPUTABLE:
+                self.notes.append(f"The file has no {name}, which the study limits, so its rows cannot be the best.")
+        return columns
+
+    def _read(self, column: int) -> list[Any]:
+        def value(cell: Any) -> Any:
+            try:
+                return self._numbers.read(cell, column)
+            except DataError as error:
+                return error.with_traceback(None)
+
+        return [None if cell is None else value(cell) for cell in self._table.columns[column]]
+
+    def _add_other_columns(self) -> None:
+        """Columns of numbers are metrics too. In a file that archscout wrote, every metric is kept as it is."""
+        table, ignored = self._table, []
+        ours = all(table.find(name) is not None for name in ("origin", "repeat", "predicted"))
+        marked = any(header.startswith("metrics.") for header in table.header) and table.find("curve") is not None
+        for column, header in enumerate(table.header):
+            if column in self._used or (ours and (header in (*LEADING, *TRAILING) or header.startswith("trial."))):
+                continue
+            if marked and not header.startswith("metrics."):  # The other fields of a trial, in our own JSON.
+                continue
+            name = header if ours else simplified(header.removeprefix("metrics.")).removeprefix("user_attrs_")
+            name = name.removeprefix("metrics.")
+            values, cells = self._read(column), table.columns[column]
+            given = [value for value, cell in zip(values, cells, strict=True) if not is_missing(cell)]
+            numeric = 2 * sum(not isinstance(v, DataError) or isinstance(v, Unclear) for v in given) > len(given)
+            if ours:
+                values = [c if isinstance(v, DataError) or marked else v for v, c in zip(values, cells, strict=True)]
+            elif not numeric or name in _NOT_METRICS or name.startswith(_NOT_METRIC_PREFIXES) or name in self._values:
+                ignored += [header] if given and header else []
+                continue
+            self._values[name], self._columns[name] = values, column
+        if ignored:
+            self.notes.append(f"Ignored columns: {', '.join(ignored[:20])}{', ...' * (len(ignored) > 20)}.")
+
+    def _settle_units(self, name: str, factor: float | None) -> None:
+        """Percentages beside fractions would make every one of them a winner, or a loser."""
+        values, cells = self._values[name], self._table.columns[self._columns[name]]
+        rows = [row for row, value in enumerate(values) if type(value) in (int, float)]
+        before = [v for trial in self._earlier if (v := number(trial.metrics.get(name))) is not None]
+        if factor is None and (percent := {row for row in rows if is_percent(cells[row])}):
+            beside = [values[row] for row in rows if row not in percent] or before
+            typical = median(values[row] for row in percent)
+            fractions = bool(beside) and max(map(abs, beside)) <= 1 and abs(typical) > 10 * abs(median(beside))
+            written = values[min(percent)]
+            for row in percent if fractions else ():
+                values[row] = scaled(values[row], 0.01)
+            self.notes.append(f"Read percentages of {name} so that {written}% is {values[min(percent)]}.")
+        for row in rows if factor is not None else ():
+            values[row] = scaled(values[row], factor)
+        if factor is None and rows and before and name in self._goal.objectives:
+            _require_same_units(self._table.source, name, [values[row] for row in rows], before)
+
+    def states(self, full_schedule: int | None) -> Iterator[tuple[str, str | None]]:
+        """For each row: complete, failed, unfinished or unknown, and the reason given."""
+        blank = [None] * len(self._table)
+        states, reasons, epochs = (blank if c is None else self._table.columns[c] for c in self._facts.values())
+        for word, reason, ran in zip(states, reasons, epochs, strict=True):
+            state = "complete" if word is None else _STATE_OF.get(str(word).casefold().rpartition(".")[2], "unknown")
+            if state == "complete" and full_schedule and self._facts["epochs"] is not None:
+                with suppress(DataError):
+                    state = "unfinished" if self._numbers.read(ran, self._facts["epochs"]) < full_schedule else state
+            if state == "unknown":
+                reason = unknown("state", word, ["complete", "failed", "partial", "pruned", "running"])
+            yield state, None if reason is None else str(reason)
+
+    def of(self, row: int, required: bool) -> tuple[Metrics, str | None]:
+        """A row's metrics, and what is wrong with them. Only where `required` must it have the objectives."""
+        metrics, fault = {}, None
+        for name, values in self._values.items():
+            value, needed = values[row], required and name in self._goal.objectives
+            if value is None and needed:
+                value = DataError("is empty; expected a finite number")
+            if not isinstance(value, DataError):
+                metrics |= {} if value is None else {name: value}
+            elif needed or (required and self._matters(name, row, value)):
+                fault = fault or f"{name} {value}"
+        return metrics, fault
+
+    def _matters(self, name: str, row: int, fault: DataError) -> bool:
+        return isinstance(fault, Unclear) or (name in self._goal.limits and not is_missing(self._cell(name, row)))
+
+    def _cell(self, name: str, row: int) -> Any:
+        return self._table.columns[self._columns[name]][row]
+
+    def lacks_objective(self, row: int) -> bool:
+        """Whether an objective is empty, NaN or infinite, as after a training that diverged."""
+        cells = [self._cell(name, row) for name in self._goal.objectives if name in self._columns]
+        return any(is_missing(cell) or str(cell).casefold().lstrip("+-") in ("inf", "infinity") for cell in cells)
+
+
+def _require_same_units(source: str, name: str, new: list[float], old: list[float]) -> None:
+    for small, large, factor in ((old, new, 0.01), (new, old, 100)):
+        ratio = median(large) / median(small) if median(small) else math.inf
+        if 0 <= min(small) <= max(small) <= 1 < median(large) <= max(large) <= 100 and 30 < ratio < 300:
+            raise DataError(
+                f"{name} is about {figure(median(new), 3)} in {source} and {figure(median(old), 3)} in the study, like "
+                f"percentages beside fractions; expected --scale {name}={factor}, or --scale {name}=1 if both are right"
+            )

@@ -1,0 +1,139 @@
+"""The report's page, and the short form of it that a notebook shows."""
+
+import base64
+import hashlib
+import json
+import time
+from functools import cache
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from archscout import __version__
+from archscout.errors import SpaceError
+from archscout.exchange.columns import arch_columns, as_text
+from archscout.exchange.files import write_text
+from archscout.exchange.summary import figure, with_spread
+from archscout.exchange.tables import trial_columns
+from archscout.report.analysis import MOST_ANALYSED, Analysis
+from archscout.report.charts import PLOTS, NothingToPlot, chart
+from archscout.report.drawing import draw
+from archscout.study.record import Record
+from archscout.study.trial import Network
+
+MAX_TABLE_ROWS = 100_000
+_MOST_COLUMNS, _LONGEST_CELL, _MOST_CHARACTERS = 60, 2000, 40_000_000
+_DRAWN = 3
+_SIGNATURE = b'<meta name="generator" content="archscout'
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("archscout.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"figure": figure, "as_text": as_text, "with_spread": with_spread, "grouped": "{:,}".format}
+    return environment
+
+
+def _asset(name: str) -> Markup:
+    return Markup(files("archscout.report").joinpath("templates", name).read_text("utf-8"))
+
+
+def _drawn(analysis: Analysis, most: int) -> list[tuple[Network, Markup | None]]:
+    """The leaders; of a front, its two ends and what lies evenly between."""
+    networks = analysis.front if analysis.several else analysis.leaders[:most]
+    places = sorted({round(i * (len(networks) - 1) / max(most - 1, 1)) for i in range(most)}) if networks else []
+
+    def drawing(network: Network) -> Markup | None:
+        try:
+            return Markup(draw(analysis.space, network.arch).svg)
+        except SpaceError:  # The space has been edited since.
+            return None
+
+    return [(networks[place], drawing(networks[place])) for place in places]
+
+
+def _charts(analysis: Analysis, names: list[str]) -> tuple[dict[str, Markup], dict[str, str]]:
+    """The charts that can be drawn, and the reason for each that cannot."""
+    drawn, reasons = {}, {}
+    for name in names:
+        try:
+            drawn[name] = Markup(chart(analysis, name)._repr_svg_())
+        except NothingToPlot as reason:
+            reasons[name] = str(reason)
+    return drawn, reasons
+
+
+def _table(analysis: Analysis) -> dict[str, Any]:
+    """The trials by column, the leaders first, for the page's script to sort and show a page at a time."""
+    rank = {network.id: place for place, network in enumerate(analysis.leaders)}
+    trials = sorted(analysis.trials, key=lambda trial: rank.get(trial.id, len(rank)))
+    longest = max((len(as_text(trial.arch)) for trial in trials[:100]), default=0)
+    trials = trials[: min(MAX_TABLE_ROWS, _MOST_CHARACTERS // (min(longest, _LONGEST_CELL) + 1))]
+    columns, parts = trial_columns(analysis.space, analysis.goal, trials), arch_columns(analysis.space, [])
+    first = [*list(columns)[:2], *(name for name in analysis.shown_metrics if name in columns)]
+    names = dict.fromkeys([*first, *parts, *columns])
+    dull = {name for name in ("seed", "repeat", "origin", "epochs") if name not in parts and name not in first}
+    kept = [
+        name
+        for name in names
+        if any(cell is not None for cell in columns[name])
+        and (name not in dull or (name != "seed" and len(set(columns[name])) > 1))
+    ][:_MOST_COLUMNS]
+    cells = [[c[:_LONGEST_CELL] if isinstance(c, str) else c for c in columns[name]] for name in kept]
+    # With no "<" left, nothing in the data can end its script element.
+    data = json.dumps({"names": kept, "columns": cells, "metrics": analysis.shown_metrics}, separators=(",", ":"))
+    return {"data": Markup(data.replace("<", "\\u003c")), "rows": len(trials)}
+
+
+def report_html(study: Record) -> str:
+    analysis, script = Analysis(study), _asset("table.js")
+    charts, reasons = _charts(analysis, list(PLOTS))
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(
+            study=analysis,
+            drawn=_drawn(analysis, _DRAWN),
+            charts=charts,
+            reasons=reasons,
+            table=_table(analysis),
+            notes=analysis.notes(),
+            analysed=len(analysis.networks[1]),
+            most_analysed=MOST_ANALYSED,
+            style=_asset("report.css"),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            version=__version__,
+            written=time.strftime("%Y-%m-%d %H:%M %Z"),
+        )
+    )
+
+
+def write_report(study: Record, path: str | PathLike[str]) -> Path:
+    """Write one HTML page that needs no network. The study may still be running."""
+    write_text(path, report_html(study))
+    return Path(path)
+
+
+def is_report(path: Path) -> bool:
+    if not (path := path.expanduser()).is_file():
+        return False
+    with path.open("rb") as file:
+        return _SIGNATURE in file.read(1000)
+
+
+def study_html(study: Record) -> str:
+    """A fragment for a notebook, with no script: the facts, the leader and the progress."""
+    analysis = Analysis(study)
+    charts = _charts(analysis, ["pareto" if analysis.several else "progress"])[0]
+    return _templates().get_template("notebook.html").render(study=analysis, drawn=_drawn(analysis, 1), charts=charts)
