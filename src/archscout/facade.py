@@ -28,10 +28,6 @@ class _Until(Budget):
 class Study(StudyCore):
     __doc__ = StudyCore.__doc__
 
-    def spent(self, budget: Budget) -> bool:
-        self._ledger.refresh()
-        return budget.spent(self._ledger)
-
     def run(
         self,
         train: Train,

@@ -22,14 +22,19 @@ from archscout.spaces import Space
 from archscout.spaces.base import Where
 from archscout.study.budget import Budget
 from archscout.study.costs import COMPUTABLE
+from archscout.study.hints import BUILT_IN
 from archscout.study.record import Record, folder_of
 from archscout.study.storage import FILE_NAME, Storage
 
 if TYPE_CHECKING:
     from archscout.benchmarks.table import Benchmark
 
-BUILT_IN_HINTS = ("naswot", "synflow")
 BENCHMARK_BUDGET = 50
+_NOT_THE_TASK = ("device", "epochs", "measure_latency", "ops", "save_weights")
+_OFFICIAL_NETWORKS: dict[str, dict[str, Any]] = {
+    "nb201/cifar100": {"classes": 100},
+    "nb201/imagenet16": {"classes": 120, "input_shape": [3, 16, 16]},
+}
 _MERGED = ("limits", "hints", "retrain")
 
 
@@ -102,6 +107,7 @@ class Search:
         if benchmark.objective not in [*settings.maximize, *settings.minimize]:
             side = next(iter(benchmark.direction))
             self.direction[side] = [benchmark.objective, *self.direction[side]]
+        settings.network = settings.network or _OFFICIAL_NETWORKS.get(benchmark.name)
         if not self.budget:
             settings.budget = BENCHMARK_BUDGET
 
@@ -164,7 +170,7 @@ class Search:
         settings, path = self.settings, self.out if out is None else folder_of(out)
         saved = Record.open(path) if path and _holds_a_study(path) else None
         images = settings.train.images if settings.train else None
-        task = settings.task or (self.benchmark.name if self.benchmark else images and f"images in {Path(images).name}")
+        task = settings.task or self._task()
         if saved:
             self._require_the_same(saved, task)
         with self._located():
@@ -173,10 +179,10 @@ class Search:
             hints = settings.hints and {name: self._hint(name, hint) for name, hint in settings.hints.items()}
             self._check_baselines()
             network = self.train.network if images else self._network() or None
-        options = {
+        options: dict[str, Any] = {
             "strategy": settings.strategy,
             "limits": settings.limits,
-            "learn_from": settings.learn_from and [self._path(source) for source in settings.learn_from],
+            "learn_from": [self._path(source) for source in settings.learn_from or ()] or None,
             "epochs": settings.epochs,
             "early_stopping": settings.early_stopping,
             "hints": hints,
@@ -190,6 +196,14 @@ class Search:
             log.warning("the folder's rule %s is not given now, and no longer applies", ", ".join(sorted(dropped)))
         return study
 
+    def _task(self) -> str | None:
+        """What makes results comparable, as far as it can be known."""
+        if not (train := self.settings.train) or train.images is None:
+            return self.benchmark.name if self.benchmark else None
+        options = (self.settings.network or {}) | (train.model_extra or {})
+        shaping = ", ".join(f"{key}={value}" for key, value in sorted(options.items()) if key not in _NOT_THE_TASK)
+        return f"images in {Path(train.images).name}" + (f" ({shaping})" if shaping else "")
+
     def _defaults(self, saved: Record | None) -> dict[str, Any]:
         """A file says everything, so a key that is removed from it is undone. Options alone change what they name."""
         if self._source:
@@ -202,6 +216,7 @@ class Search:
             raise StudyError(
                 f"{saved.path} holds another study: its task is {was.task!r}, not "
                 f"{repr(task) if task else 'this training'}; expected the same, or a new folder"
+                + (" (or, if their results are comparable, the former as `task`)" if not self.benchmark else "")
             )
         if seed is not None and seed != was.seed:
             raise StudyError(
@@ -209,10 +224,10 @@ class Search:
             )
 
     def _hint(self, name: str, reference: str) -> str:
-        if reference in BUILT_IN_HINTS:
+        if reference in BUILT_IN:
             return reference
         if ":" not in reference:
-            raise Fault(("hints", name), unknown("hint", reference, [*BUILT_IN_HINTS, "file.py:function"]))
+            raise Fault(("hints", name), unknown("hint", reference, [*BUILT_IN, "file.py:function"]))
         load_function(path := import_path(reference, self.folder, ("hints", name)), ("hints", name))
         return path
 

@@ -47,7 +47,7 @@ class Command:
         folder, arch = trial.folder, json.dumps(trial.arch)
         given = {"id": trial.id, "seed": trial.seed, "epochs": trial.epochs, "folder": str(folder), "arch": trial.arch}
         arguments = [_PLACEHOLDER.sub(lambda m: _filled(m[1], given), word) for word in self.arguments]
-        variables = {"TRIAL": trial.id, "SEED": trial.seed, "EPOCHS": trial.epochs, "FOLDER": folder}
+        variables: dict[str, Any] = {"TRIAL": trial.id, "SEED": trial.seed, "EPOCHS": trial.epochs, "FOLDER": folder}
         variables["ARCH"] = arch if len(arch) < _MAX_VARIABLE else None
         environment = {f"ARCHSCOUT_{name}": str(value) for name, value in variables.items() if value is not None}
         source, output, errors = folder / "arch.json", folder / "stdout.log", folder / "stderr.log"

@@ -4,13 +4,12 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from archscout.errors import ArchscoutError, SpaceError
+from archscout.errors import SpaceError
 from archscout.runners.outcome import Failure, TrainingError
-from archscout.runners.pool import Message, Pool
+from archscout.runners.pool import Pool
 from archscout.runners.shift import Shift
 from archscout.study.trial import Trial
 
@@ -24,7 +23,6 @@ class Dispatcher:
         self._idle: deque[int] = deque()
         self._busy: dict[int, tuple[int, float]] = {}
         """By slot, the trial's id and its deadline."""
-        self._inbox: deque[tuple[int, Message]] = deque()
         self._lost_once: set[int] = set()
         self._failed_starts = [0] * size
 
@@ -33,9 +31,6 @@ class Dispatcher:
             for slot in range(self._size):
                 self._pool.start(slot)
             self._work(next_trial)
-        except KeyboardInterrupt:
-            self._save_arrived_results()
-            raise
         finally:
             self._pool.stop([slot for slot in range(self._size) if slot not in self._idle], at_once=True)
             self._pool.stop(self._idle, at_once=False)
@@ -55,23 +50,11 @@ class Dispatcher:
                     return
             now, before = time.monotonic(), len(self._busy)
             wake = min([now + _LONGEST_WAIT, *(deadline for _, deadline in self._busy.values())])
-            self._inbox += self._pool.receive(0 if self._idle and now >= ask_at else max(wake - now, 0))
-            self._read_inbox()
+            for slot, (kind, content) in self._pool.receive(0 if self._idle and now >= ask_at else max(wake - now, 0)):
+                getattr(self, f"_on_{kind}")(slot, content)
             self._end_overdue(now)
             if len(self._busy) < before:
                 ask_at = 0.0
-
-    def _read_inbox(self) -> None:
-        while self._inbox:
-            slot, (kind, content) = self._inbox[0]  # It stays there until stored, in case of Ctrl-C.
-            getattr(self, f"_on_{kind}")(slot, content)
-            self._inbox.popleft()
-
-    def _save_arrived_results(self) -> None:
-        with suppress(ArchscoutError):
-            for slot, (kind, content) in self._inbox:
-                if kind == "done" and slot in self._busy and not isinstance(content, Failure):
-                    self._shift.finish(self._busy[slot][0], content)
 
     def _end_overdue(self, looked_at: float) -> None:
         """Only trials that were overdue before the last look: a result may have come while the run was thinking."""

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 from archscout.runners.outcome import Train, TrainingError
 
 Message: TypeAlias = tuple[Literal["ready", "broken", "report", "done", "died", "lost"], Any]
-"""`died` is the end of the training's process, and `lost` that of the machine or the actor around it."""
+"""`died` is a crash of the training's process. `lost` is an end from outside, such as that of its machine."""
 
 
 class Pool(Protocol):

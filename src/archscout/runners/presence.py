@@ -5,7 +5,6 @@ A run that holds its lock but has stopped touching the file is paused or cut off
 """
 
 import os
-import re
 import socket
 import sqlite3
 import threading
@@ -17,15 +16,14 @@ from typing import Any, Literal
 
 from archscout.errors import StudyError
 from archscout.runners import tree
-
-_TOKEN = re.compile(r"\d{1,9}-[0-9a-f]{32}")
+from archscout.runners.handover import FOLDER, TOKEN
 
 
 class Presence:
     def __init__(self, home: Path | None, lease: float) -> None:
         self.token = f"{os.getpid()}-{uuid.uuid4().hex}"
         self.owner: dict[str, Any] = {"token": self.token, "host": socket.gethostname(), "lease": lease}
-        self._folder = home / "workers" if home else None
+        self._folder = home / FOLDER if home else None
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -53,7 +51,7 @@ class Presence:
 
     def state_of(self, owner: dict[str, Any]) -> Literal["alive", "silent", "dead"]:
         token = str(owner.get("token"))
-        if token == self.token or self._folder is None or not _TOKEN.fullmatch(token):
+        if token == self.token or self._folder is None or not TOKEN.fullmatch(token):
             return "alive"
         file = self._folder / token
         try:

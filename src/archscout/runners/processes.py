@@ -52,7 +52,9 @@ class Worker:
         with suppress(EOFError, OSError):
             if self.channel.poll():
                 return self.channel.recv()
-        return "died", describe_exit(self._process.wait())
+        # A training can crash the trainer. The keeper's death, or a request to end, comes from outside.
+        code = self._process.wait()
+        return "lost" if code < 0 or code == 128 + signal.SIGTERM else "died", describe_exit(code)
 
     def ended(self) -> bool:
         return self._process.poll() is not None

@@ -3,9 +3,11 @@
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from archscout.errors import Exhausted, StudyError, shown
+from archscout.runners import handover
 from archscout.runners.outcome import Failure, TrainingError
 from archscout.runners.presence import Presence
 from archscout.study.budget import Budget
@@ -17,6 +19,7 @@ Ending: TypeAlias = Literal["budget", "exhausted"]
 FIRST_FEW = 5
 """A run whose first trials all fail stops after this many."""
 ERROR_FILE = "error.txt"
+_UNFINISHED = ("running", "queued")
 log = logging.getLogger("archscout")
 
 
@@ -58,30 +61,36 @@ class Shift:
     def _recover(self) -> bool:
         """Put back the trials of runs that are gone, and say whether there were any."""
         self._next_recovery = time.monotonic() + 1
-        running = [(trial.id, trial.owner) for trial in self._study.trials_in("running") if trial.owner]
+        running = [(trial, trial.owner) for trial in self._study.trials_in("running") if trial.owner]
         states = {}
         for token, owner in {owner.get("token"): owner for _, owner in running}.items():
             states[token] = self._presence.state_of(owner)
             if states[token] == "dead":
                 self._presence.clear_up_after(owner)
-        gone = [(index, owner) for index, owner in running if states[owner.get("token")] != "alive"]
-        for index, owner in gone:
-            self._study.release(index, owner)
-            if index in owner.get("redone", ()):
-                self.suspects.add(index)
+        gone = [(trial, owner) for trial, owner in running if states[owner.get("token")] != "alive"]
+        for trial, owner in gone:
+            self._salvage(trial)
+            if trial.id in owner.get("redone", ()):
+                self.suspects.add(trial.id)
         if gone:
-            self._redone = [index for index, _ in gone]
+            self._redone = [trial.id for trial, _ in gone]
         return bool(gone)
+
+    def _salvage(self, trial: Trial) -> None:
+        """Store an interrupted trial's result if its worker got that far, and else queue it again."""
+        if answers := handover.find(trial):
+            self._store(trial.id, answers[0])
+        else:
+            self._study.release(trial.id, trial.owner)
+        handover.discard(trial)
 
     def _is_mine(self, trial: Trial) -> bool:
         return trial.state == "running" and (trial.owner or {}).get("token") == self._presence.token
 
     def report(self, index: int, epoch: int, metrics: Any) -> bool:
         now = self._study.trial(index)
-        if self._is_mine(now):
-            go_on = self._study.report(index, epoch, metrics)
-        else:  # This run was taken for dead. The curve is another's, but the result is wanted if it comes first.
-            go_on = now.state in ("running", "queued")
+        # A run that was taken for dead leaves the curve to its successor, but its result is wanted if it comes first.
+        go_on = self._study.report(index, epoch, metrics) if self._is_mine(now) else now.state in _UNFINISHED
         (self._told_to_stop.discard if go_on else self._told_to_stop.add)(index)
         return go_on
 
@@ -90,16 +99,14 @@ class Shift:
         failure, now = answer if isinstance(answer, Failure) else None, self._study.trial(index)
         cut_short = index in self._told_to_stop
         self._told_to_stop.discard(index)
-        if not self._is_mine(now) and (failure or cut_short):
+        trial = None
+        if self._is_mine(now) or not (failure or cut_short):
+            if failure:
+                self._keep_details(now, failure)
+            trial = self._store(index, answer)
+        handover.discard(replace(now, owner=self._presence.owner))
+        if trial is None:
             return
-        if failure:
-            self._keep_details(now, failure)
-        try:
-            trial = self._study.fail(index, failure.reason) if failure else self._study.tell(index, answer)
-        except StudyError as error:
-            if self._study.trial(index).state not in ("running", "queued"):
-                return
-            raise StudyError(f"{error}; trial {index} gave {shown(answer)}, and is redone on the next run") from error
         if trial.state != "failed":
             self._first_failures = None
         elif self._first_failures is not None:
@@ -108,6 +115,17 @@ class Shift:
             self._on_finish(trial)
         elif trial.state == "failed":
             log.warning("trial %d failed: %s", index, trial.reason)
+
+    def _store(self, index: int, answer: Any) -> Trial | None:
+        """None if another run's result came first."""
+        failed = isinstance(answer, Failure)
+        try:
+            return self._study.fail(index, answer.reason) if failed else self._study.tell(index, answer)
+        except StudyError as error:
+            if self._study.trial(index).state not in _UNFINISHED:
+                return None
+            result = "" if failed else f" (trial {index} gave {shown(answer)})"
+            raise StudyError(f"{error}; once that is mended, the same run resumes{result}") from error
 
     def _keep_details(self, trial: Trial, failure: Failure) -> None:
         """This write is also how a full disk is told from a bad network, whatever error it gave the training."""
@@ -128,7 +146,7 @@ class Shift:
         """Return one unfinished trial of this run to the queue, or all of them."""
         for trial in self._study.trials_in("running"):
             if self._is_mine(trial) and index in (None, trial.id):
-                self._study.release(trial.id, trial.owner)
+                self._salvage(trial)
 
     def end(self) -> Ending:
         failures = self._first_failures or []

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
+from archscout.runners import handover
 from archscout.runners.outcome import Failure, attempt, portable
 from archscout.runners.pool import unpack
 from archscout.runners.tree import end_descendants
@@ -83,8 +84,10 @@ def _serve(channel: Connection, parcel: int) -> NoReturn:
             answer = attempt(train, trial)
         except SystemExit as error:
             answer = Failure.of(error)
+        if not isinstance(answer, Failure):
+            handover.leave(trial, answer := portable(answer))
         sys.stdout.flush()
-        channel.send(("done", answer if isinstance(answer, Failure) else portable(answer)))
+        channel.send(("done", answer))
 
 
 def _reporter(channel: Connection) -> Callable[[int, Any], bool]:

@@ -1,12 +1,10 @@
 """`archscout search`: run or resume a search."""
 
 import json
-import logging
-import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -76,8 +74,14 @@ def search(
         "retrain": {key: n for key, n in (("top", retrain), ("runs", runs)) if n is not None} or None,
     }
     overrides = {key: value for key, value in given.items() if value is not None}
-    logging.getLogger("archscout").addHandler(logging.StreamHandler())
-    _run(_declared(target, overrides, list(map(_from_here, where or []))), quiet)
+    declared = _declared(target, overrides, list(map(_from_here, where or [])))
+    # A scheduler's request to stop is taken as a Ctrl-C.
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with chdir(declared.folder):
+            _run(declared, quiet)
+    finally:
+        signal.signal(signal.SIGTERM, handler)
 
 
 def json_or_text(text: str) -> Any:
@@ -131,8 +135,6 @@ def _run(declared: "Search", quiet: bool) -> None:
         name = study.settings.task or "your space"
         resumed = f", resuming after {study.trainings:,} trainings" if study.trainings else ""
         say(f"Searching {name} with seed {study.settings.seed}{resumed}" + (f", in {study.path}" if study.path else ""))
-    os.chdir(declared.folder)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's request to stop is a Ctrl-C.
     try:
         with _progress(study, budget.trainings, quiet, declared.benchmark is not None) as show:
             study.run(
