@@ -105,7 +105,7 @@ def test_an_ordinary_objective_is_searched_jointly_and_well():
     assert np.median([best(ArchscoutSampler(seed=seed)) for seed in range(3)]) < chance / 2
 
 
-def test_conditional_parameters_go_on_being_searched_when_the_shared_ones_are_used_up():
+def test_a_branch_is_searched_beyond_its_first_trial():
     def objective(trial):
         if trial.suggest_categorical("kind", ["a", "b"]) == "a":
             return trial.suggest_float("x", 0, 1)
@@ -114,6 +114,32 @@ def test_conditional_parameters_go_on_being_searched_when_the_shared_ones_are_us
     study = optuna.create_study(sampler=ArchscoutSampler(seed=0))
     study.optimize(objective, n_trials=25)
     assert len(study.get_trials(states=[State.COMPLETE])) == 25 and study.best_value < 0.3
+
+
+def test_conditions_are_learned_so_that_an_unused_parameter_makes_no_new_trial():
+    def objective(trial):
+        widths = [trial.suggest_categorical(f"width{i}", [8, 16, 32]) for i in range(trial.suggest_int("depth", 1, 3))]
+        if trial.suggest_categorical("norm", [False, True]) and trial.suggest_categorical("kind", ["bn", "gn"]) == "gn":
+            return sum(widths) + trial.suggest_int("groups", 1, 2)
+        return sum(widths)
+
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    study.optimize(objective, n_trials=40)
+    earlier, study.sampler = (
+        {str(trial.params) for trial in study.trials},
+        ArchscoutSampler(strategy="evolution", seed=0),
+    )
+    networks = (3 + 9 + 27) * (1 + 1 + 2)
+    study.optimize(objective, n_trials=networks - len(earlier))
+    assert len({str(trial.params) for trial in study.trials}) == networks
+
+
+def test_a_parameter_may_depend_on_the_architecture():
+    sampler = ArchscoutSampler(GRID, seed=0)
+    study = optuna.create_study(sampler=sampler)
+    study.optimize(lambda t: t.suggest_float("x", 0, 1) if sampler.suggest(t)["b"] == "y" else 1, n_trials=20)
+    assert "x" in sampler.infer_relative_search_space(study, study.trials[-1])
+    assert len({str(trial.params) for trial in study.trials}) == 20 and study.best_value < 0.1
 
 
 def test_a_range_that_depends_on_another_parameter_is_respected():

@@ -99,7 +99,7 @@ def _load(name: str, path: Path, modified: int) -> Benchmark:
 
 def _packaged_nb201(name: str, path: Path) -> Benchmark:
     results = pickle.loads(path.read_bytes())  # Part of an installed package, and so as trusted as its code.
-    codes = np.frombuffer("".join(results).encode(), np.uint8).reshape(len(results), -1) - float(ord("0"))
+    codes = np.frombuffer("".join(results).encode(), np.uint8).reshape(len(results), -1).astype(float) - ord("0")
     metrics = {
         metric: np.array([sum(row[key]) / len(row[key]) for row in results.values()])
         for metric, key in (("accuracy", "val_acc"), ("train_seconds", "train_time"))
@@ -160,7 +160,7 @@ def nb101_codes(table: pa.Table) -> Codes:
         if table[name].null_count:
             raise SpaceError(f"a row has no {name}; expected a cell in every row")
         column = table[name].combine_chunks().dictionary_encode()
-        parts.append((*encode(space, column.dictionary.to_pylist()), np.from_dlpack(column.indices)))
+        parts.append((*encode(space, column.dictionary.to_pylist()), np.asarray(np.from_dlpack(column.indices), int)))
     (wirings, sizes, wiring), (operations, counts, operation) = parts
     if (sizes[wiring] != counts[operation]).any():
         raise SpaceError("a cell's adjacency and ops differ in size; expected one operation for each vertex")
@@ -173,7 +173,9 @@ def _encode_wirings(space: NodeCell, texts: Sequence[str]) -> tuple[Codes, Array
     sizes = np.sqrt(lengths).astype(int)
     for length in np.unique(lengths):
         rows, size = np.flatnonzero(lengths == length), int(length**0.5)
-        bits = np.frombuffer("".join(texts[row] for row in rows).encode("ascii", "replace"), np.uint8) - ord("0")
+        bits = np.frombuffer("".join(texts[row] for row in rows.tolist()).encode("ascii", "replace"), np.uint8) - ord(
+            "0"
+        )
         if size < 2 or size**2 != length or bits.max() > 1:
             raise SpaceError("an adjacency is malformed; expected the zeros and ones of a square matrix")
         matrices = bits.reshape(-1, size, size)

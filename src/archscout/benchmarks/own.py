@@ -90,7 +90,7 @@ def _benchmark(
         raise DataError(f"{name} has results for {counted(len(firsts), 'network')}; expected at least 2")
 
     def means(column: str) -> Any:
-        values = np.array([number(metrics[row].get(column)) for row in inside], float)
+        values = np.array([number(metrics[row].get(column)) for row in inside.tolist()], float)
         if gaps := int(np.isnan(values).sum()):
             raise DataError(f"{name} has no number for {column!r} in {counted(gaps, 'result')}; expected one in each")
         return np.bincount(network, values) / np.bincount(network)

@@ -125,7 +125,7 @@ def rank_once(benchmark: Benchmark, method: Method, labels: int, seed: int, *, h
 
 def make_predictor(benchmark: Benchmark, method: Method, seed: int) -> Predictor:
     settings = {"name": method} if isinstance(method, str) else dict(method)
-    return Predictor(benchmark.space, settings.pop("name", None), seed=seed, **settings)
+    return Predictor(benchmark.space, settings.pop("name", ""), seed=seed, **settings)
 
 
 def rank_many(

@@ -1,4 +1,4 @@
-"""A space as Optuna's flat parameters, and Optuna's parameters as a space: one for each column of the code."""
+"""A space as Optuna's flat parameters: one for each column of the code."""
 
 import json
 import math
@@ -6,15 +6,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from archscout.arrays import Array, Codes, Mask
 from archscout.errors import SpaceError, shown, unknown
-from archscout.spaces import Chain, Choice, DartsCell, EdgeCell, Float, Int, NodeCell, OneOf, Ordinal, Product, Space
+from archscout.spaces import Chain, Choice, DartsCell, EdgeCell, Float, Int, NodeCell, OneOf, Product, Space
 from archscout.study.goal import number
+
+Condition: TypeAlias = tuple[int, Sequence[float]]
+"""An earlier column, and the codes of it that put a field out of use. So does that column's being out of use."""
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,7 @@ class Field:
     """The values that the codes 0, 1, ... stand for, in a categorical distribution."""
     step: float | None = None
     """If set, the code counts steps from the distribution's low end. Otherwise a number is its own code."""
-    needs: tuple[int, float, float] | None = None
-    """An earlier column, and the least and the most that it may hold for this one to be in use."""
+    unless: Condition | None = None
 
     def value(self, code: float) -> Any:
         kind: Any = self.distribution
@@ -45,10 +47,10 @@ class Field:
         return known if self.step is None else round((known - kind.low) / self.step)
 
     def in_use(self, codes: Codes) -> Mask:
-        if self.needs is None:
+        if self.unless is None:
             return np.ones(len(codes), bool)
-        column, low, high = self.needs
-        return (codes[:, column] >= low) & (codes[:, column] <= high)
+        column, off = self.unless
+        return ~np.isnan(codes[:, column]) & ~np.isin(codes[:, column], off)
 
 
 class Layout:
@@ -120,13 +122,14 @@ def _fields(space: Space, name: str, start: int) -> Iterator[Field]:
         yield _categorical(name or "arch", list(space.spaces))
         column = start + 1
         for index, (part, inner) in enumerate(space.spaces.items()):
-            yield from _needing(_fields(inner, prefix + part, column), (start, index, index))
+            others = [other for other in range(len(space.spaces)) if other != index]
+            yield from _unless(_fields(inner, prefix + part, column), (start, others))
             column += inner.width
     elif isinstance(space, Chain):
         yield Field(f"{prefix}depth", IntDistribution(space.min_depth, space.max_depth))
         for index in range(space.max_depth):
             layer = _fields(space.layer, f"{prefix or 'layer.'}{index}", start + 1 + index * space.layer.width)
-            yield from _needing(layer, (start, index + 1, math.inf))
+            yield from _unless(layer, (start, range(space.min_depth, index + 1)))
     else:
         yield from (_categorical(prefix + own, levels) for own, levels in _cell_fields(space))
 
@@ -144,8 +147,8 @@ def _cell_fields(cell: Space) -> list[tuple[str, Sequence[Any]]]:
     return [field for pair in pairs for field in pair]
 
 
-def _needing(fields: Iterator[Field], needs: tuple[int, float, float]) -> Iterator[Field]:
-    return (field if field.needs else replace(field, needs=needs) for field in fields)
+def _unless(fields: Iterator[Field], condition: Condition) -> Iterator[Field]:
+    return (field if field.unless else replace(field, unless=condition) for field in fields)
 
 
 def _labels(values: Sequence[Any]) -> Sequence[Any]:
@@ -157,31 +160,3 @@ def _labels(values: Sequence[Any]) -> Sequence[Any]:
 
 def _categorical(name: str, levels: Sequence[Any]) -> Field:
     return Field(name, CategoricalDistribution(levels), tuple(levels))
-
-
-def joined(own: Layout | None, distributions: Mapping[str, BaseDistribution]) -> Layout | None:
-    """A space's own layout, and beside it the other parameters that an objective suggests; None if there is neither."""
-    spaces, fields = ({"arch": own.space}, list(own.fields)) if own else ({}, [])
-    for name, distribution in distributions.items():
-        if not (own and name in own.distributions):
-            try:
-                space, field = _from_distribution(name, distribution)
-            except SpaceError:
-                continue  # Past a space's limits, and so left to be sampled alone.
-            spaces[f"param {name}"] = space
-            fields.append(field)
-    return own if len(spaces) == bool(own) else Layout(Product(**spaces), fields)
-
-
-def _from_distribution(name: str, kind: Any) -> tuple[Space, Field]:
-    if isinstance(kind, CategoricalDistribution):
-        levels: list[Any] = [c for index, c in enumerate(kind.choices) if kind.to_internal_repr(c) == index]
-        if all(number(level) is not None for level in levels):
-            return Ordinal(range(len(levels))), Field(name, kind, tuple(sorted(levels)))
-        named = all(isinstance(level, str) for level in levels)  # The names of operations tell the model something.
-        return Choice(levels if named else range(len(levels))), Field(name, kind, tuple(levels))
-    if isinstance(kind, IntDistribution) and kind.step == 1:
-        return Int(kind.low, kind.high, kind.log), Field(name, kind)
-    if kind.step is None:
-        return Float(kind.low, kind.high, kind.log), Field(name, kind)
-    return Int(0, round((kind.high - kind.low) / kind.step)), Field(name, kind, step=kind.step)

@@ -4,7 +4,7 @@ import secrets
 import threading
 import warnings
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,13 +12,13 @@ import numpy as np
 from optuna import Study, TrialPruned
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.samplers import BaseSampler, TPESampler
-from optuna.search_space import intersection_search_space
 from optuna.trial import BaseTrial, FrozenTrial, TrialState
 
 from archscout.arrays import Rng
 from archscout.errors import Exhausted, SpaceError, StudyError, shown
 from archscout.optuna.history import PLAN, fixed_params, history_of, known_params
-from archscout.optuna.layout import Field, Layout, joined, layout_of
+from archscout.optuna.inferred import joined, suggested_fields
+from archscout.optuna.layout import Field, Layout, layout_of
 from archscout.spaces import Space
 from archscout.spaces.base import Among, checked_space
 from archscout.spaces.checks import plain, whole_number
@@ -36,8 +36,8 @@ class _NothingLeft(Exhausted, TrialPruned):
 class ArchscoutSampler(BaseSampler):
     """archscout's search in an Optuna study.
 
-    With a `space`, the objective gets its architecture from `suggest`. With or without one, the parameters that every
-    trial suggests are searched jointly; those that only some trials suggest are left to Optuna's TPE.
+    With a `space`, the objective gets its architecture from `suggest`. With or without one, the parameters that it
+    suggests itself are searched jointly, conditional ones included; one whose range varies is left to Optuna's TPE.
 
     Args:
         strategy: as for `archscout.Study`.
@@ -55,7 +55,7 @@ class ArchscoutSampler(BaseSampler):
         self._own = None if space is None else layout_of(checked_space("the space", space), names or {})
         self._strategy = make_strategy(strategy)
         self._seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
-        self._joined: tuple[dict[str, BaseDistribution], Layout | None] = {}, self._own
+        self._joined: tuple[list[Field], Layout | None] = [], self._own
         self._lock = threading.RLock()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -92,12 +92,12 @@ class ArchscoutSampler(BaseSampler):
         return plain(arch)
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
-        layout = self._layout(self._shared(_trials(study)))
+        layout = self._layout(study)
         return dict(layout.distributions) if layout else {}
 
-    def _shared(self, trials: Sequence[FrozenTrial]) -> dict[str, BaseDistribution]:
-        """The parameters that every complete trial of the space has."""
-        complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+    def _layout(self, study: Study, among: Collection[str] | None = None) -> Layout | None:
+        """The same object while the parameters stay the same, since a space keeps its features."""
+        complete = [trial for trial in _trials(study) if trial.state == TrialState.COMPLETE]
         if self._own:
             whole = self._own.read([trial.params for trial in complete])[1]
             if not whole.all():
@@ -108,21 +108,16 @@ class ArchscoutSampler(BaseSampler):
                     stacklevel=1,
                 )
             complete = [trial for trial, kept in zip(complete, whole, strict=True) if kept]
-        return {name: kind for name, kind in intersection_search_space(complete).items() if not kind.single()}
-
-    def _layout(self, distributions: Mapping[str, BaseDistribution]) -> Layout | None:
-        """The same object while the parameters stay the same, since a space keeps its features."""
-        own = self._own.distributions if self._own else {}
-        others = {name: kind for name, kind in sorted(distributions.items()) if name not in own}
+        fields = suggested_fields(self._own, complete, among)
         with self._lock:
-            if others != self._joined[0]:
-                self._joined = others, joined(self._own, others)
+            if fields != self._joined[0]:
+                self._joined = fields, joined(self._own, fields)
             return self._joined[1]
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        if (layout := self._layout(search_space)) is None:
+        if not search_space or (layout := self._layout(study, search_space)) is None:
             return {}
         with self._lock:
             plan = self._claim(study, trial, layout)
@@ -134,7 +129,7 @@ class ArchscoutSampler(BaseSampler):
         storage, space = study._storage, layout.space
         rng = np.random.default_rng([self._seed, trial.number])
         # What a strategy carries over means nothing to another strategy, or in another space.
-        label = f"{type(self._strategy).__name__} {layout.distributions}"
+        label = f"{type(self._strategy).__name__} {layout.fields}"
         saved = storage.get_study_system_attrs(study._study_id).get(_MEMORY, {})
         memory = saved.get(mark := str(zlib.crc32(label.encode())), {})
         while True:
