@@ -197,10 +197,13 @@ class StudyCore(Record):
             which.state, which.metrics, which.reason = stored.state, dict(stored.metrics), stored.reason
         return stored
 
-    def tell(self, trial: Trial | int, metrics: Metrics | float | None) -> Trial:
-        """Record a trial's result. A missing, non-finite or non-numeric objective makes it a failed trial."""
-        read = self.goal.read(metrics)
-        return self._change(trial, lambda t: self._concluded(replace(t, finished=time.time()), read, metrics is None))
+    def tell(self, trial: Trial | int, metrics: Metrics | float | None, *, finished: float | None = None) -> Trial:
+        """Record a trial's result. A missing, non-finite or non-numeric objective makes it a failed trial.
+
+        `finished` is when the training ended, if that was not just now.
+        """
+        read, finished = self.goal.read(metrics), finished or time.time()
+        return self._change(trial, lambda t: self._concluded(replace(t, finished=finished), read, metrics is None))
 
     def _concluded(self, trial: Trial, metrics: Metrics, silent: bool = False) -> Trial:
         required, trial.state, trial.reason = self.goal.objectives, "complete", None
