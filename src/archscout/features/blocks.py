@@ -33,7 +33,7 @@ def _chain(part: ChainPart) -> Iterator[tuple[str, Array]]:
 
 def _blocks(part: Part) -> Iterator[tuple[str, Array]]:
     if isinstance(part, CellPart):
-        for name, block in structure_blocks(part.graphs, part.vocabulary, range(len(part.vocabulary))).items():
+        for name, block in structure_blocks(part).items():
             yield name, block * part.active[:, None]
     elif isinstance(part, ChainPart):
         yield from _chain(part)

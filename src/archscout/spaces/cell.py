@@ -18,6 +18,8 @@ from archscout.spaces.parts import CellPart, Part
 
 
 class Cell(Space):
+    concatenates = False
+
     def __init__(self, ops: tuple[Op, ...], levels: Sequence[int], markers: Sequence[Op] = ()) -> None:
         super().__init__(len(levels), math.prod(levels))
         self.ops = ops
@@ -80,7 +82,8 @@ class Cell(Space):
         return self._in_chunks(lambda chunk: graph_keys(self.graphs(chunk), self._op_keys), codes)
 
     def parts(self, codes: Codes, name: str = "") -> list[Part]:
-        return [CellPart(name, self.graphs(codes), self.vocabulary, np.ones(len(codes), bool))]
+        active, real = np.ones(len(codes), bool), tuple(np.flatnonzero(self._roles == REAL).tolist())
+        return [CellPart(name, self.graphs(codes), self.vocabulary, active, real, self.concatenates)]
 
     def _all_codes(self) -> Codes:
         return cross_join([np.arange(count, dtype=float)[:, None] for count in self.levels])

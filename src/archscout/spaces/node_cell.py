@@ -25,6 +25,8 @@ class NodeCell(Cell):
     triangle of the adjacency matrix, row by row, then the operations.
     """
 
+    concatenates = True
+
     def __init__(self, max_nodes: int = 7, max_edges: int | None = 9, ops: Iterable[str | Op] = NB101_OPS) -> None:
         self.max_nodes = whole_number("max_nodes", max_nodes, 2, MAX_NODE_CELL_NODES)
         self._slots = self.max_nodes * (self.max_nodes - 1) // 2

@@ -30,6 +30,10 @@ class CellPart:
     graphs: Graphs
     vocabulary: tuple[Op, ...]
     active: Mask
+    vertex_ops: tuple[int, ...]
+    """The entries of the vocabulary that can label a vertex: not those that dissolve or cut."""
+    concatenates: bool
+    """Whether the vertices that feed the output share its channels between them."""
 
 
 @dataclass(frozen=True)
