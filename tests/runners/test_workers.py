@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import signal
 import subprocess
@@ -148,6 +149,27 @@ def test_a_function_that_cannot_travel_costs_no_budget(new_study):
     with pytest.raises(nas.TrainingError, match=r"could not load.*not a number"):
         study.run(lambda trial: unloadable, 4, workers=2)
     assert not study.trials
+
+
+def test_a_scripts_classes_can_be_pickled_in_a_worker(script, new_study):
+    run = script("""
+        import pickle
+        class Model:
+            score = 3
+        open_study().run(lambda trial: pickle.loads(pickle.dumps(Model())).score, budget=1, workers=2)
+    """)
+    assert run.wait(90) == 0
+    assert new_study().best.metrics == {"score": 3}
+
+
+def test_a_function_from_a_module_that_cannot_be_imported_again_works(new_study, tmp_path, monkeypatch):
+    (file := tmp_path / "plugin.py").write_text("def score(): return 4\ndef train(trial): return score()")
+    spec = importlib.util.spec_from_file_location("loaded_by_path", file)
+    monkeypatch.setitem(sys.modules, spec.name, plugin := importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(plugin)
+    study = new_study()
+    study.run(plugin.train, 1, runner="processes")
+    assert study.best.metrics == {"score": 4}
 
 
 def test_registered_operations_reach_the_workers(new_study, monkeypatch):

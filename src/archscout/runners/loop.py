@@ -8,7 +8,8 @@ from typing import Any, TypedDict
 from archscout.errors import ArchscoutError, StudyError, shown, unknown
 from archscout.runners.dispatch import Dispatcher
 from archscout.runners.outcome import Train, TrainingError, attempt
-from archscout.runners.pool import Pool, pack
+from archscout.runners.parcel import pack
+from archscout.runners.pool import Pool
 from archscout.runners.presence import Presence
 from archscout.runners.processes import ProcessPool, parcel_file
 from archscout.runners.shift import Ending, Shift

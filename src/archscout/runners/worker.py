@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 from archscout.runners import handover
 from archscout.runners.outcome import Failure, attempt, portable
-from archscout.runners.pool import unpack
+from archscout.runners.parcel import unpack
 from archscout.runners.tree import end_descendants
 
 _PR_SET_CHILD_SUBREAPER = 36

@@ -74,7 +74,7 @@ def search(
         "retrain": {key: n for key, n in (("top", retrain), ("runs", runs)) if n is not None} or None,
     }
     overrides = {key: value for key, value in given.items() if value is not None}
-    declared = _declared(target, overrides, list(map(_from_here, where or [])))
+    declared = declared_search(target, overrides, list(map(_from_here, where or [])))
     # A scheduler's request to stop is taken as a Ctrl-C.
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -105,7 +105,7 @@ def _from_here(reference: str) -> str:
     return str(Path(reference).expanduser().absolute()) if ".py:" in reference else reference
 
 
-def _declared(target: str, overrides: dict[str, Any], rules: list[str]) -> "Search":
+def declared_search(target: str, overrides: dict[str, Any], rules: list[str]) -> "Search":
     from archscout.config import Search
     from archscout.config.source import Source
 
