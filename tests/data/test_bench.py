@@ -181,6 +181,14 @@ def test_bad_input_is_one_sentence(table, command, arguments, message):
     assert result.code == 1 and message in result.err.splitlines()[-1] and not result.out
 
 
+def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_curves(table, command):
+    options = ["bench", table, "--space", "search.toml", "-s", "random", "--seeds", 2, "--workers", 1, "--json"]
+    clean = json.loads(command(*options).out)["strategies"]["random"]["best"]
+    text = table.read_text().replace(",", ";").replace(".", ",").replace(";loss", ";Val Loss")
+    table.write_text(f"My runs\n\n{text}", "utf-8-sig", newline="\r\n")
+    assert json.loads(command(*options, "--column", "loss=Val Loss").out)["strategies"]["random"]["best"] == clean
+
+
 def test_a_bad_row_is_named_unless_skipped(table, command):
     table.write_text(table.read_text() + "3,17,1.0,1\n")
     options = ["bench", table, "--space", "search.toml", "-s", "random", "--seeds", 1]

@@ -27,9 +27,9 @@ def from_table(
     *,
     metric: str | None = None,
     test: str | None = None,
-    decimal: str | None = None,
     skip_bad: bool = False,
     note: Callable[[str], Any] = print,
+    **reading: Any,
 ) -> Benchmark:
     """From any file that `archscout import` reads. Rows of one network are averaged, and only its networks exist.
 
@@ -37,10 +37,11 @@ def from_table(
         metric: which objective to use, where there are several.
         test: a column that is reported beside the objective, and that no method sees.
         note: is told what was left out.
+        reading: `columns` and `decimal`, as for `read_results`.
     """
     goal = _single(Goal(metric_names("maximize", maximize), metric_names("minimize", minimize), {}), metric, test)
     wanted = Goal([*goal.maximize, test], goal.minimize, {}) if test else goal
-    results = read_results(path, space.unrestricted, wanted, decimal=decimal, keep_failed=True)
+    results = read_results(path, space.unrestricted, wanted, keep_failed=True, **reading)
     if not skip_bad:
         refuse_bad_rows(results.source, results.bad, "nothing was compared")
     for line in (*results.notes, *(f"Skipped {bad}" for bad in results.bad)):

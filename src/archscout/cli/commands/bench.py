@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from archscout.cli.bar import progress_bar
+from archscout.cli.commands.import_ import Columns, Decimal, SkipBad, pairs
 from archscout.cli.commands.show import Force, print_table, say
 from archscout.errors import DataError, shown, unknown
 
@@ -44,8 +45,9 @@ def bench(
     space: Annotated[Path | None, typer.Option(help="For a table: a search.toml with its space and objective.")] = None,
     metric: Annotated[str | None, typer.Option(help="Which objective, where there are several.")] = None,
     test: Annotated[str | None, typer.Option(help="A column of test scores, which no method sees.")] = None,
-    decimal: Annotated[str | None, typer.Option(help="The table's decimal mark, where it is ambiguous.")] = None,
-    skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Leave out the table's bad rows.")] = False,
+    column: Columns = None,
+    decimal: Decimal = None,
+    skip_bad: SkipBad = False,
     plot: Annotated[Path | None, typer.Option("--plot", "-o", help="Write a plot: .png, .svg or .pdf.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole curves as JSON.")] = False,
     force: Force = False,
@@ -60,7 +62,9 @@ def bench(
     predictors = _methods(predictor or ["default"] * bool(labels))
     strategies = _methods(strategy or ["default,evolution,random"] * (not predictors))
     sizes = _counts(labels or "100")
-    benchmark = _load(source, space, metric, test, decimal=decimal, skip_bad=skip_bad)
+    benchmark = _load(
+        source, space, metric, test, columns=pairs("--column", column), decimal=decimal, skip_bad=skip_bad
+    )
     searches, rankings = {}, {}
     if predictors:
         with progress_bar("Predictors") as progress:
