@@ -1,75 +1,140 @@
 """Every space's features, as standardised blocks of columns."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
 import numpy as np
 
-from archscout.arrays import Array, Codes, chunks
+from archscout.arrays import Array, Codes, Keys, chunks
 from archscout.features.structure import structure_blocks
 from archscout.spaces import Space
 from archscout.spaces.parts import CellPart, ChainPart, Part, Variable
 
-_SAMPLE = 2000
+WHOLE_SPACE_UP_TO = 8_000
+_SAMPLE = 2_000
+_MAX_LEVELS = 128
+_MAX_BLOCKS = 48
+_CHAIN_COLUMNS = 160
+_CHECKPOINTS = 8
 
 
-def _variable(part: Variable) -> Array:
-    if part.ordered:
-        return np.where(part.active, part.value, 0.5)[..., None].astype(np.float32)
-    return ((part.value[..., None] == np.arange(len(part.levels))) & part.active[..., None]).astype(np.float32)
+def _columns(variable: Variable, filler: float) -> Array:
+    """A last axis with the position, or a one-hot code. Past `_MAX_LEVELS`, values share columns."""
+    if variable.ordered:
+        return np.where(variable.active, variable.value, filler)[..., None].astype(np.float32)
+    levels = min(len(variable.levels), _MAX_LEVELS)
+    index = np.where(variable.active, variable.value.astype(np.intp) % levels, levels)
+    return np.eye(levels + 1, levels, dtype=np.float32).take(index, axis=0)
 
 
-def _chain(part: ChainPart) -> Iterator[tuple[str, Array]]:
-    n = len(part.depth)
-    yield "depth", (part.depth * part.active)[:, None].astype(np.float32)
-    for f in part.fields:
-        x = _variable(f) * f.active[..., None]
-        yield f"{f.name}:position", x.reshape(n, -1)
-        yield f"{f.name}:counts", x.sum(1) if f.ordered else np.sqrt(x.sum(1))
-        yield f"{f.name}:running", np.sqrt(np.maximum(x.cumsum(1), 0)).reshape(n, -1)
-        if not f.ordered:
-            yield f"{f.name}:pairs", np.sqrt(x[:, :-1].transpose(0, 2, 1) @ x[:, 1:]).reshape(n, -1)
+def _chain_blocks(chain: ChainPart) -> Iterator[Array]:
+    n = len(chain.depth)
+    yield (chain.depth * chain.active)[:, None].astype(np.float32)
+    for field in chain.fields:
+        x = _columns(field, 0)
+        _, depth, levels = x.shape
+
+        def stretches(count: int, running: bool, x: Array = x, depth: int = depth) -> Array:
+            """Sums over `count` equal stretches of the chain, or up to the end of each."""
+            stretch, index = np.arange(depth) * min(count, depth) // depth, np.arange(min(count, depth))[:, None]
+            return (stretch <= index if running else stretch == index).astype(np.float32) @ x
+
+        room = max(_CHAIN_COLUMNS // levels, 2)
+        running = stretches(min(_CHECKPOINTS, room), True)
+        yield (x if depth <= room else stretches(room, False)).reshape(n, min(depth, room) * levels)
+        yield np.sqrt(np.maximum(running, 0)).reshape(n, running.shape[1] * levels)
+        yield running[:, -1] if field.ordered else np.sqrt(running[:, -1])
+        if not field.ordered and levels**2 <= _CHAIN_COLUMNS:
+            yield np.sqrt(x[:, :-1].transpose(0, 2, 1) @ x[:, 1:]).reshape(n, levels**2)
 
 
-def _blocks(part: Part) -> Iterator[tuple[str, Array]]:
+def _capacity(variable: Variable) -> Array:
+    """How much a choice between operations adds to the network; nothing where the operations are opaque."""
+    if not variable.ops:
+        return np.zeros(variable.value.shape)
+    index = variable.value * (len(variable.ops) - 1 if variable.ordered else 1)
+    return np.sqrt([op.capacity for op in variable.ops])[np.rint(index).astype(int)] * variable.active
+
+
+def _layer_size(field: Variable) -> Array:
+    """A layer's ordered numbers are taken to be sizes: widths, kernels, expansions."""
+    if not field.ordered or not all(isinstance(level, int | float) for level in field.levels):
+        return _capacity(field).sum(axis=1)
+    rising = field.value if not field.levels or field.levels[0] <= field.levels[-1] else 1 - field.value
+    return (np.sqrt(np.maximum(rising, 0) + 0.3) * field.active).sum(axis=1)
+
+
+def _describe(part: Part) -> tuple[list[Array], list[tuple[float, Array]]]:
+    """A part's blocks, and weighted signs of its promise: more weights, and a shortcut that lets them train."""
     if isinstance(part, CellPart):
-        for name, block in structure_blocks(part).items():
-            yield name, block * part.active[:, None]
-    elif isinstance(part, ChainPart):
-        yield from _chain(part)
-    else:
-        yield "", _variable(part)
+        blocks = structure_blocks(part)
+        if not part.active.all():
+            blocks = {name: block * part.active[:, None] for name, block in blocks.items()}
+        known = any(op.capacity for op in part.vocabulary)
+        return list(blocks.values()), [(1.0, blocks["shape"][:, 0] * known), (0.5, blocks["shape"][:, 1])]
+    if isinstance(part, ChainPart):
+        return list(_chain_blocks(part)), [(1.0, _layer_size(field)) for field in part.fields]
+    return [_columns(part, 0.5)], [(1.0, _capacity(part))]
+
+
+class Listing(NamedTuple):
+    codes: Codes
+    keys: Keys
+    x: Array
 
 
 class Features:
+    """Call it with codes for an (n, columns) float32 array. Its statistics come from an unlabelled sample.
+
+    Each block is centred and has unit mean square norm. The last block is one column, the network's promise: what
+    can be guessed of its score before any training. It is zero where the space gives no sign.
+    """
+
     def __init__(self, space: Space) -> None:
         self._space = proxy(space)
-        raw = self._raw(space.sample(_SAMPLE, np.random.default_rng(0)))
-        self._columns, self._centre, self._scale = [], [], []
-        for block in raw:
-            sd = block.std(axis=0)
-            columns = np.flatnonzero(sd > 1e-5)
-            self._columns.append(columns)
-            self._centre.append(block.mean(axis=0)[columns])
-            self._scale.append((sd[columns] * sd[columns].sum()) ** -0.5)
-        self.widths = np.array([len(columns) for columns in self._columns if len(columns)], int)
+        size = min(_SAMPLE, max(200, 10**6 // space.width))
+        blocks, signs, weights = self._raw(space.sample(size, np.random.default_rng(0)))
+        spreads = [block.std(axis=0, dtype=float) for block in blocks]
+        self._kept = np.flatnonzero(np.concatenate(spreads) > 1e-5)
+        self._centre = np.hstack(blocks).mean(axis=0)[self._kept]
+        spreads = [sd[sd > 1e-5] for sd in spreads if (sd > 1e-5).any()]
+        scales = [sd**-0.25 / np.sqrt((sd**1.5).sum()) for sd in spreads]
+        # Many blocks would cost more weights than a search has results, so neighbours share one.
+        groups = np.array_split(np.arange(len(scales)), min(len(scales), _MAX_BLOCKS)) if scales else []
+        self._scale = np.concatenate([[], *(scales[i] / len(g) ** 0.5 for g in groups for i in g)]).astype(np.float32)
+        self.widths = np.array([*(sum(len(scales[i]) for i in group) for group in groups), 1])
 
-    def _raw(self, codes: Codes) -> list[Array]:
-        return [block for part in self._space.parts(codes) for _, block in _blocks(part)]
+        spread = signs.std(axis=0)
+        self._sign_centre, self._sign_weights = signs.mean(axis=0), weights / np.where(spread > 1e-5, spread, np.inf)
+        self._sign_weights /= (signs @ self._sign_weights).std() or 1.0
+        self.knows_sizes = bool(self._sign_weights[weights == 1].any())
+
+    def _raw(self, codes: Codes) -> tuple[list[Array], Array, Array]:
+        described = [_describe(part) for part in self._space.parts(codes)]
+        weights, signs = zip(*(sign for _, signs in described for sign in signs), strict=True)
+        return [block for blocks, _ in described for block in blocks], np.column_stack(signs), np.array(weights)
 
     def __call__(self, codes: Codes) -> Array:
-        def chunk(codes: Codes) -> Array:
-            blocks = zip(self._raw(codes), self._columns, self._centre, self._scale, strict=True)
-            return np.hstack([(block[:, columns] - centre) * scale for block, columns, centre, scale in blocks])
+        x = np.empty((len(codes), self.widths.sum()), np.float32)
+        for rows in chunks(len(codes), max(64, 2**18 // x.shape[1])):
+            blocks, signs, _ = self._raw(codes[rows])
+            x[rows, :-1] = (np.hstack(blocks).take(self._kept, axis=1) - self._centre) * self._scale
+            x[rows, -1] = (signs - self._sign_centre) @ self._sign_weights
+        return x
 
-        return np.vstack([chunk(codes[rows]) for rows in chunks(len(codes), 2048)])
+    @cached_property
+    def whole_space(self) -> Listing | None:
+        """Every network with its key and features, where there are few enough to score them all at each ask."""
+        codes = self._space.networks(WHOLE_SPACE_UP_TO)
+        return None if codes is None else Listing(codes, self._space.keys(codes), self(codes))
 
 
 _KNOWN: WeakKeyDictionary[Space, Features] = WeakKeyDictionary()
 
 
 def features_of(space: Space) -> Features:
-    """The space's features: call the result with codes for an (n, columns) float32 array."""
     if space not in _KNOWN:
         _KNOWN[space] = Features(space)
     return _KNOWN[space]

@@ -1,30 +1,141 @@
-"""The default model."""
+"""The default model: a Gaussian process and boosted trees together, and the trees alone once labels are many."""
+
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
 from archscout.arrays import Array, Codes, Rng, chunks
+from archscout.errors import DataError, shown
 from archscout.features.blocks import features_of
-from archscout.predictors.gaussian import GaussianProcess, fit_weights
+from archscout.predictors.gaussian import GaussianProcess, Kernel, Trend
+from archscout.predictors.warps import for_ranking, ranks
 from archscout.spaces import Space
+
+_EXACT_UP_TO = 6_000
+"""The process costs the cube of the labels."""
+_FIT_WEIGHTS_ON = 600
+_MAGNITUDES = (0.0, 0.25, 0.5, 0.75)
+
+
+def boosted_trees(x: Array, y: Array, rng: Rng) -> Any:
+    """Trees sized by the labels. The effort grows more slowly than they do."""
+    import lightgbm
+
+    rounds = int(np.clip(min(200 + len(x) / 6, 4e7 / len(x)), 200, 1000))
+    settings = {
+        "learning_rate": 0.04 if len(x) <= 40_000 else 40 / rounds,
+        "num_leaves": int(np.clip(len(x) ** 0.5 / 2, 10, 63)),
+        "min_data_in_leaf": int(np.clip(len(x) // 20, 1, 4)),
+        "min_data_in_bin": 1,
+        "feature_fraction": max(0.2, min(1, 8 / x.shape[1])),
+        "extra_trees": len(x) <= _EXACT_UP_TO,
+        "max_bin": 63,
+        "bin_construct_sample_cnt": 20_000,
+        "num_threads": 1 if len(x) <= _EXACT_UP_TO else 0,
+        "seed": int(rng.integers(2**31)),
+        "deterministic": True,
+        "force_col_wise": True,
+        "verbosity": -1,
+    }
+    return lightgbm.train(settings, lightgbm.Dataset(x, y), rounds)
+
+
+def _log_epochs(epochs: Any, n: int) -> Array:
+    counts = np.asarray(epochs)
+    if (
+        counts.dtype.kind not in "iuf"
+        or counts.shape not in ((), (n,))
+        or not (np.isfinite(counts) & (counts >= 0)).all()
+    ):
+        raise DataError(f"epochs is {shown(epochs)}; expected a count of epochs, or one for each of {n} architectures")
+    return np.broadcast_to(np.log1p(counts), n)
 
 
 class DefaultModel:
+    """Its intervals are conformal: they come from its errors on labels that it had not seen."""
+
     def __init__(self, space: Space) -> None:
-        self._space, self._features = space, features_of(space)
+        self._space = space  # The features hold it only weakly.
 
-    def fit(self, codes: Codes, scores: Array, rng: Rng) -> None:
-        rows = rng.permutation(len(codes))[:1000]
-        x, y = self._features(codes[rows]), rankdata(scores[rows])
-        y = (y - y.mean()) / (y.std() or 1)
-        self._levels = np.sort(y), np.sort(scores[rows])
-        self._gp = GaussianProcess(x, y, self._features.widths, fit_weights(x[:300], y[:300], self._features.widths))
+    def fit(self, codes: Codes, scores: Array, rng: Rng, epochs: Any = None) -> None:
+        """With `epochs`, one for each score, it learns across them, and predicts at any; by default at the last."""
+        self._span = None if epochs is None else (np.min(logs := _log_epochs(epochs, len(codes))), np.max(logs))
+        order = rng.permutation(len(codes))
+        x, scores = self._describe(codes[order], None if epochs is None else logs[order]), scores[order]
+        (self._fit_both if len(x) <= _EXACT_UP_TO else self._fit_trees)(x, scores, rng)
 
-    def predict(self, codes: Codes) -> Array:
-        return self.predict_with_std(codes)[0]
+    def _describe(self, codes: Codes, log_epochs: Array | None) -> Array:
+        x = features_of(self._space)(codes)
+        if self._span is None:
+            return x
+        first, last = self._span
+        progress = np.zeros(len(x)) if log_epochs is None else (log_epochs - last) / ((last - first) or 1.0)
+        return np.column_stack([x, 4 * progress.astype(np.float32)])
 
-    def predict_with_std(self, codes: Codes) -> tuple[Array, Array]:
-        mean, sd = np.hstack([self._gp.predict(self._features(codes[rows])) for rows in chunks(len(codes), 4096)])
-        sd = np.sqrt(sd**2 + self._gp.noise)
-        low, middle, high = (np.interp(mean + z * sd, *self._levels) for z in (-1, 0, 1))
-        return middle, (high - low) / 2
+    def _fit_both(self, x: Array, scores: Array, rng: Rng) -> None:
+        trends = [Trend(0.0, 0.02)] + ([Trend(0.0, 0.3)] if self._span else [])
+        kernel, few = Kernel(features_of(self._space).widths[:-1].tolist(), trends), slice(_FIT_WEIGHTS_ON)
+        y = for_ranking(scores[few], 0.35).targets
+        theta = kernel.fit(x[few], y, steps=25)
+        trial_run, truth = GaussianProcess(kernel, theta, x[few], y), ranks(scores[few])
+
+        def misranking(magnitude: float) -> float:
+            predicted = trial_run.left_out(for_ranking(scores[few], magnitude).targets)[0]
+            return float(np.abs(ranks(predicted) - truth).mean())
+
+        self._warp = for_ranking(scores, min(_MAGNITUDES, key=misranking))
+        y = self._warp.targets
+        self._process: GaussianProcess | None = GaussianProcess(kernel, kernel.fit(x[few], y[few], theta), x, y)
+        self._trees, self._tree_share = (
+            boosted_trees(x, y, rng),
+            float(np.interp(len(x), [20, 100, 4000], [0, 0.25, 0.4])),
+        )
+        predicted, error = self._process.left_out(y)
+        # The weights were fitted on these same labels, which flatters the errors when they are few.
+        self._errors = np.sort((y - predicted) / error) * (1 + 4 / len(x))
+
+    def _fit_trees(self, x: Array, scores: Array, rng: Rng) -> None:
+        self._warp, held = for_ranking(scores, 0.1), min(len(x) // 20, 1000)
+        y = self._warp.targets
+        self._process, self._trees, self._tree_share = None, boosted_trees(x[held:], y[held:], rng), 1.0
+        self._errors = np.sort(y[:held] - self._trees.predict(x[:held]))
+
+    def _targets(self, codes: Codes, epochs: Any, with_error: bool) -> Array:
+        """(2, n): the predicted targets, and the unit in which `_errors` applies to each."""
+
+        def predict(x: Array) -> Array:
+            trees = self._trees.predict(x, num_threads=1 if len(x) < 2000 else 0)
+            if self._process is None:
+                return np.stack([trees, np.ones(len(x))])
+            mean, sd = self._process.predict(x, with_error)
+            return np.stack([mean + self._tree_share * (trees - mean), np.sqrt(sd**2 + self._process.noise)])
+
+        if epochs is not None and self._span is None:
+            raise DataError("got epochs to predict at; expected the predictor to have been fitted with epochs")
+        if not len(codes):
+            return np.empty((2, 0))
+        logs = None if epochs is None else _log_epochs(epochs, len(codes))
+        batches = chunks(len(codes), 8192)
+        return np.hstack(
+            [predict(self._describe(codes[rows], None if logs is None else logs[rows])) for rows in batches]
+        )
+
+    def _quantiles(self, codes: Codes, epochs: Any, shares: list[float]) -> Array:
+        mean, unit = self._targets(codes, epochs, True)
+        normal = np.array([NormalDist().inv_cdf(share) for share in shares])
+        # A few errors say little about the tails, so those lean on the process's own normal ones.
+        trust = len(self._errors) / (len(self._errors) + 10) if self._process else 1.0
+        reach = trust * np.quantile(self._errors, shares, method="weibull") + (1 - trust) * normal
+        return self._warp.inverse(mean + np.where(normal, reach, 0)[:, None] * unit)
+
+    def predict(self, codes: Codes, epochs: Any = None) -> Array:
+        return self._warp.inverse(self._targets(codes, epochs, False)[0])
+
+    def predict_with_std(self, codes: Codes, epochs: Any = None) -> tuple[Array, Array]:
+        low, middle, high = self._quantiles(codes, epochs, [0.05, 0.5, 0.95])
+        return middle, (high - low) / (2 * NormalDist().inv_cdf(0.95))
+
+    def interval(self, codes: Codes, coverage: float) -> tuple[Array, Array]:
+        low, middle, high = self._quantiles(codes, None, [0.5 - coverage / 2, 0.5, 0.5 + coverage / 2])
+        return np.minimum(low, middle), np.maximum(high, middle)

@@ -1,83 +1,158 @@
-"""A Gaussian process over blocks of features.
+"""A Gaussian process over blocks of features, for standardised targets.
 
 Its kernel is a Matérn 5/2 of the weighted sum of the blocks' squared distances, plus a weighted linear kernel for each
 block, a constant and noise. With B blocks, `theta` holds the logs of: B distance weights, B linear weights, the
 amplitude and the noise variance.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri, dtrtri
+from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.optimize import minimize
 
-from archscout.arrays import Array
+from archscout.arrays import Array, chunks
 
-_CONSTANT = 1.0
+_DISTANCE, _LINEAR, _NOISE, _PRIOR_SD = 0.25, 0.1, 0.02, 1.3
+_CONSTANT = 0.3
 _JITTER = 1e-4
 
 
-def prior_centre(blocks: int) -> Array:
-    return np.log(np.r_[np.full(blocks, 0.25 / max(blocks, 1)), np.full(blocks, 0.3 / max(blocks, 1)), 1.0, 0.03])
+@dataclass(frozen=True)
+class Trend:
+    """A block of one column that the target is expected to follow. The data can overturn the slope."""
+
+    slope: float
+    variance: float
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The columns are the `blocks`, given by their widths, and then one for each of the `trends`."""
+
+    blocks: Sequence[int]
+    trends: Sequence[Trend]
+
+    @cached_property
+    def widths(self) -> Array:
+        return np.array([*self.blocks, *[1] * len(self.trends)], int)
+
+    @cached_property
+    def centre(self) -> Array:
+        """The mean of the normal prior on `theta`."""
+        b = len(self.widths)
+        linear = [*[_LINEAR / b] * len(self.blocks), *(trend.variance for trend in self.trends)]
+        return np.log([*[_DISTANCE / b] * b, *linear, 1.0, _NOISE])
+
+    def expected(self, x: Array) -> Array:
+        """The prior mean, up to a constant."""
+        return x[:, x.shape[1] - len(self.trends) :] @ np.array([trend.slope for trend in self.trends], x.dtype)
+
+    def fit(self, x: Array, y: Array, start: Array | None = None, steps: int = 12) -> Array:
+        """The most probable `theta`."""
+        n, b, x = len(x), len(self.widths), x.astype(float)  # In float32 the factorisation can fail.
+        y = y - (expected := self.expected(x)) + expected.mean()
+        gram = np.stack([block @ block.T for block in np.split(x, np.cumsum(self.widths)[:-1], axis=1)])
+        norms, gram = gram[:, np.arange(n), np.arange(n)], gram.reshape(b, -1)
+
+        def loss(theta: Array) -> tuple[float, Array]:
+            weights = np.exp(theta)
+            inner, linear = (weights[:-2].reshape(2, b) @ gram).reshape(2, n, n)
+            own = weights[:b] @ norms
+            r = np.sqrt(5 * np.maximum(own[:, None] + own - 2 * inner, 0))
+            decay = weights[-2] * np.exp(-r)
+            smooth = (1 + r + r * r / 3) * decay
+            root = _inverse_root(smooth + linear + _CONSTANT, weights[-1])
+            inverse = root.T @ root
+            alpha = inverse @ y
+            by_entry = 0.5 * (inverse - alpha[:, None] * alpha)
+            by_distance = by_entry * (-5 / 6 * (1 + r) * decay)
+            distances = 2 * (norms @ by_distance.sum(axis=1) - gram @ by_distance.ravel())
+            gradient = np.concatenate([distances, gram @ by_entry.ravel(), [0, by_entry.trace()]]) * weights
+            gradient[-2] = np.vdot(by_entry, smooth)
+            offset = (theta - self.centre) / _PRIOR_SD
+            # The n keeps the loss from nearing zero, where the relative tolerance would never be met.
+            value = 0.5 * y @ alpha - np.log(root.diagonal()).sum() + 0.5 * offset @ offset + 5 * n + 100
+            return value, gradient + offset / _PRIOR_SD
+
+        bounds = np.column_stack([self.centre - 7, self.centre + 7])
+        options = {"maxiter": steps, "ftol": 0.02 / (5 * n + 100)}
+        start = self.centre if start is None else start
+        return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+
+
+def _inverse_root(covariance: Array, noise: float | Array) -> Array:
+    """The inverse of the Cholesky factor. It overwrites `covariance`."""
+    covariance.flat[:: len(covariance) + 1] += noise + _JITTER
+    return dtrtri(dpotrf(covariance.T, lower=True, overwrite_a=True)[0], lower=True, overwrite_c=True)[0]
 
 
 def _matern(squared: Array) -> Array:
-    r = np.sqrt(5 * np.maximum(squared, 0))
-    return (1 + r + r * r / 3) * np.exp(-r)
-
-
-def fit_weights(x: Array, y: Array, widths: Array, start: Array | None = None) -> Array:
-    """The most probable `theta` for standardised targets, under log-normal priors."""
-    n, b = len(x), len(widths)
-    centre = prior_centre(b)
-    gram = np.stack([block @ block.T for block in np.split(x.astype(float), np.cumsum(widths)[:-1], axis=1)])
-    norms, gram = gram[:, np.arange(n), np.arange(n)], gram.reshape(b, -1)
-
-    def loss(theta: Array) -> tuple[float, Array]:
-        weights = np.exp(theta)
-        inner, linear = (weights[:-2].reshape(2, b) @ gram).reshape(2, n, n)
-        own = weights[:b] @ norms
-        r = np.sqrt(5 * np.maximum(own[:, None] + own - 2 * inner, 0))
-        decay = weights[-2] * np.exp(-r)
-        smooth = (1 + r + r * r / 3) * decay
-        k = smooth + linear + _CONSTANT
-        k.flat[:: n + 1] += weights[-1] + _JITTER
-        factor = dpotrf(k, lower=True)[0]
-        log_det = np.log(factor.diagonal()).sum()
-        inverse = dpotri(factor, lower=True)[0]
-        inverse = inverse + np.tril(inverse, -1).T
-        alpha = inverse @ y
-        outer = 0.5 * (inverse - np.outer(alpha, alpha))
-        slope = outer * (-5 / 6 * (1 + r) * decay)
-        traces = np.stack([slope.ravel(), outer.ravel()]) @ gram.T
-        gradient = np.concatenate([2 * (norms @ slope.sum(1) - traces[0]), traces[1], [0, outer.trace()]]) * weights
-        gradient[-2] = np.vdot(outer, smooth)
-        offset = theta - centre
-        return 0.5 * y @ alpha + log_det + 0.5 * offset @ offset, gradient + offset
-
-    bounds = np.column_stack([centre - 6, centre + 6])
-    options = {"maxiter": 25, "ftol": 1e-4}
-    return minimize(
-        loss, centre if start is None else start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-    ).x
+    """From five times the squared distances, which it overwrites."""
+    r = np.sqrt(np.maximum(squared, 0, out=squared), out=squared)
+    polynomial = r * (1 / 3)
+    polynomial += 1
+    polynomial *= r
+    polynomial += 1
+    polynomial *= np.exp(np.negative(r, out=r), out=r)
+    return polynomial
 
 
 class GaussianProcess:
-    def __init__(self, x: Array, y: Array, widths: Array, theta: Array) -> None:
-        weights, b = np.exp(theta), len(widths)
-        self._w, self._v = np.repeat(weights[:b], widths), np.repeat(weights[b:-2], widths)
-        self._amplitude, self.noise = float(weights[-2]), float(weights[-1])
-        x = x.astype(float)
-        own = x**2 @ self._w
-        k = self._amplitude * _matern(own[:, None] + own - 2 * (x * self._w) @ x.T) + (x * self._v) @ x.T + _CONSTANT
-        k.flat[:: len(x) + 1] += self.noise + _JITTER
-        root = dtrtri(dpotrf(k, lower=True)[0], lower=True)[0]
-        self._alpha, self._root = (root.T @ (root @ y)).astype(np.float32), root.T.astype(np.float32)
-        self._own, self._both = own.astype(np.float32), np.vstack([x * self._w, x * self._v]).T.astype(np.float32)
+    """The posterior given targets `y`, some of which may have `extra_noise`. Predictions are made in float32."""
 
-    def predict(self, x: Array) -> tuple[Array, Array]:
-        n = len(self._own)
-        own = (x * x) @ np.column_stack([self._w, self._v]).astype(np.float32)
-        inner = x @ self._both
-        k = self._amplitude * _matern(own[:, :1] + self._own - 2 * inner[:, :n]) + inner[:, n:] + _CONSTANT
-        explained = k @ self._root
-        variance = self._amplitude + own[:, 1] + _CONSTANT - np.einsum("ij,ij->i", explained, explained)
-        return k @ self._alpha, np.sqrt(np.maximum(variance, 1e-6))
+    def __init__(self, kernel: Kernel, theta: Array, x: Array, y: Array, extra_noise: float | Array = 0.0) -> None:
+        weights, self._kernel, x = np.exp(theta), kernel, x.astype(float)
+        distance, linear = np.repeat(weights[:-2].reshape(2, -1), kernel.widths, axis=1) * [[5], [1]]
+        self._amplitude, self.noise = float(weights[-2]), float(weights[-1])
+        own = x**2 @ distance
+        covariance = _matern(own[:, None] + own - 2 * (x * distance) @ x.T)
+        covariance *= self._amplitude
+        covariance += (x * linear) @ x.T + _CONSTANT
+        self._root = _inverse_root(covariance, self.noise + extra_noise)
+        self._linear_of_trends = (x * linear)[:, x.shape[1] - len(kernel.trends) :]
+        self._own, self._weights = own.astype(np.float32)[:, None], np.stack([distance, linear]).astype(np.float32)
+        self._rows = np.vstack([-2 * x * distance, x * linear]).astype(np.float32)
+        self._expected = kernel.expected(x)
+        self._offset = float(self._expected.mean())
+        self._residuals, self._noises = y - self._expected + self._offset, self.noise + extra_noise + _JITTER
+        self._y, self._alpha = y, self._root.T @ (self._root @ self._residuals)
+
+    @property
+    def fitted(self) -> Array:
+        """The posterior mean at the training rows: the targets, less their noise."""
+        return self._y - self._noises * self._alpha
+
+    @property
+    def slopes(self) -> Array:
+        """The posterior mean of each trend's slope."""
+        return [trend.slope for trend in self._kernel.trends] + self._alpha @ self._linear_of_trends
+
+    def left_out(self, y: Array) -> tuple[Array, Array]:
+        """For any targets at the training rows: each one's prediction from the others, and its standard error."""
+        precision = np.einsum("ij,ij->j", self._root, self._root)
+        return y - self._root.T @ (self._root @ (y - self._expected + self._offset)) / precision, precision**-0.5
+
+    @cached_property
+    def _root32(self) -> Array:
+        return self._root.astype(np.float32)
+
+    def predict(self, x: Array, with_sd: bool = True) -> tuple[Array, Array]:
+        """The mean and the standard deviation of the target without its noise."""
+        n, alpha = len(self._own), self._alpha.astype(np.float32)
+        mean, variance = self._kernel.expected(x) - np.float32(self._offset), np.zeros(len(x), np.float32)
+        for rows in chunks(len(x), max(256, 2**16 // n)):  # Chunks that stay in the processor's cache.
+            own, inner = self._weights @ np.square(x[rows]).T, self._rows @ x[rows].T
+            inner[:n] += self._own
+            inner[:n] += own[0]
+            covariance = _matern(inner[:n])
+            covariance *= self._amplitude
+            covariance += inner[n:]
+            covariance += _CONSTANT
+            mean[rows] += alpha @ covariance
+            if with_sd:
+                explained = self._root32 @ covariance
+                variance[rows] = self._amplitude + _CONSTANT + own[1] - np.einsum("ij,ij->j", explained, explained)
+        return mean, np.sqrt(np.maximum(variance, 1e-5))

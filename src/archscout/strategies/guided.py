@@ -1,33 +1,132 @@
-"""The default search."""
+"""The default search: a Gaussian process on structural features, and the candidate with the greatest expected gain."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
-from scipy.stats import rankdata
+from threadpoolctl import ThreadpoolController
 
-from archscout.arrays import Rng
+from archscout.arrays import Array, Codes, Rng, first_of_each
+from archscout.errors import Exhausted
 from archscout.features.blocks import features_of
-from archscout.predictors.gaussian import GaussianProcess, fit_weights
+from archscout.predictors.gaussian import GaussianProcess, Kernel, Trend
 from archscout.spaces import Space
+from archscout.strategies.belief import Belief, Weights, working_rows
 from archscout.strategies.candidates import fresh, neighbours
-from archscout.strategies.protocol import History, OneAtATime, Proposal
+from archscout.strategies.evidence import Evidence, hint_columns
+from archscout.strategies.protocol import COMPLETE, FAILED, History, OneAtATime, Proposal
+from archscout.strategies.screening import Screening
+
+_DESIGN = 4
+_DESIGN_POOL = 100
+_FRESH, _NEAR_RESULTS, _NEAR_CANDIDATES, _CLIMBS = 300, 500, 250, 3
+_PARENTS = 8
+_HINTED = 64
+"""Hints may take a moment each, so only this many candidates get them at an ask."""
+
+Scorer = Callable[[Array], Array]
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 @dataclass(frozen=True)
 class GuidedSearch(OneAtATime):
+    """It has no settings: one set of defaults serves every space."""
+
     def choose(self, space: Space, history: History, rng: Rng) -> Proposal:
-        codes, scores = history.results()
-        features = features_of(space)
-        if len(codes) < 5 or not len(features.widths):
-            return Proposal(fresh(space, history, 1, rng))
-        order = np.argsort(-scores)[:200]
-        codes, scores = codes[order], scores[order]
-        y = -np.log(1 - (rankdata(scores) - 0.5) / len(scores))
-        y, x = (y - y.mean()) / (y.std() or 1), features(codes)
-        theta = history.memory.get("theta")
-        if theta is None or len(history) % 4 == 0:
-            theta = fit_weights(x, y, features.widths, theta).tolist()
-        pool = np.vstack([fresh(space, history, 400, rng), neighbours(space, history, codes[:5], 300, rng)])
-        mean, sd = GaussianProcess(x, y, features.widths, np.array(theta)).predict(features(pool))
-        best = (mean + sd).argmax()
-        return Proposal(pool[[best]], {"theta": theta}, [float(np.interp(mean[best], y[::-1], scores[::-1]))])
+        # The matrices are small, and one thread gives the same bits on every run.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            return _Ask(space, history, rng).proposal()
+
+
+class _Ask:
+    def __init__(self, space: Space, history: History, rng: Rng) -> None:
+        self.space, self.history, self.rng = space, history, rng
+        self.features, self.weights = features_of(space), Weights(history.memory.get("weights"))
+        self.screening = Screening(self.features, history, self.weights)
+        self.evidence = Evidence(self.features, history.sources, self.screening.process)
+        self.blocks, self.rows = self.features.widths[:-1].tolist(), working_rows(history)
+        self.x = self._describe(history.codes[self.rows])
+
+    def _describe(self, codes: Codes) -> Array:
+        return self.evidence(self.features(codes))
+
+    def proposal(self) -> Proposal:
+        history = self.history
+        full = history.epochs == max(history.schedules, default=0)
+        if (history.status == COMPLETE).sum() < 2 or (full & (history.status != FAILED)).sum() < _DESIGN:
+            return self._best_of(*self._by_design(), None)
+
+        belief = Belief(history, self.rows, self.x, self.blocks, self.evidence.trends, self.weights, self.rng)
+        slope = belief.objectives[0].process.slopes[-1]
+        codes, gains = self._candidates(lambda x: belief.log_gain(x, self.screening.doubt(x, slope)), self._leaders())
+        if not history.hints:
+            return self._best_of(codes, gains, lambda row: belief.expected_score(self._describe(codes[[row]])))
+
+        codes, n = codes[np.argsort(-gains, kind="stable")[:_HINTED]], len(self.rows)
+        hints, trends = hint_columns(history.hints(np.vstack([history.codes[self.rows], codes])))
+        known, x = np.hstack([self.x, hints[:n]]), np.hstack([self._describe(codes), hints[n:]])
+        hinted = Belief(history, self.rows, known, self.blocks, self.evidence.trends + trends, self.weights, self.rng)
+        gains = hinted.log_gain(x, self.screening.doubt(x, slope))
+        return self._best_of(codes, gains, lambda row: hinted.expected_score(x[[row]]))
+
+    def _best_of(self, codes: Codes, gains: Array, predict: Callable[[int], float] | None) -> Proposal:
+        row, epochs = self.screening.schedule(self.space, codes, gains)
+        predicted = predict(row) if predict and not epochs else None
+        return Proposal(codes[[row]], {"weights": self.weights.memory}, [predicted], [epochs] if epochs else [])
+
+    def _by_design(self) -> tuple[Codes, Array]:
+        """Before there is anything to fit: promising networks that are unlike those already asked for."""
+        history, trends = self.history, self.evidence.trends
+        if failing := (history.status == FAILED).sum() > (history.status == COMPLETE).sum():
+            # The most promising networks are the largest, which is the likeliest reason for them to fail.
+            trends = [Trend(-0.2, 0.1)] * len(trends)
+        kernel = Kernel(self.blocks, trends)
+        asked = self.x[history.epochs[self.rows] == max(history.schedules, default=0)]
+        process = GaussianProcess(kernel, kernel.centre, asked, np.zeros(len(asked))) if len(asked) else None
+        novelty = 0.5 if history.sources else 2.0
+
+        def appeal(x: Array) -> Array:
+            doubt = process.predict(x)[1] if process else 0
+            return kernel.expected(x) + novelty * doubt + 0.1 * self.rng.gumbel(size=len(x))
+
+        if (history.sources or self.features.knows_sizes) and not failing:
+            return self._candidates(appeal, np.vstack([history.codes[:0], *self.evidence.favourites(_PARENTS)]))
+        # With nothing else to go by, the most novel of all networks would be a freak, so few compete.
+        codes = np.vstack([self._fresh(_DESIGN_POOL), self.screening.waiting])
+        return codes, appeal(self._describe(codes))
+
+    def _leaders(self) -> Codes:
+        codes, scores = self.history.results()
+        return codes[np.argsort(-scores, kind="stable")[: _PARENTS * min(self.history.scores.shape[1], 3) ** 2]]
+
+    def _fresh(self, n: int) -> Codes:
+        try:
+            return fresh(self.space, self.history, n, self.rng)
+        except Exhausted:
+            if len(self.screening.waiting):
+                return self.screening.waiting[:0]
+            raise
+
+    def _candidates(self, score: Scorer, parents: Codes) -> tuple[Codes, Array]:
+        """Networks that await a full training, scored: all of a small space, or else the fruit of climbing."""
+        space, history, waiting = self.space, self.history, self.screening.waiting
+        if (whole := self.features.whole_space) and (untried := ~history.tried(whole.keys)).any():
+            codes, gains = whole.codes[untried], score(self.evidence(whole.x))[untried]
+        else:
+            codes = self._fresh(_FRESH)
+            if len(parents):
+                codes = np.vstack([codes, neighbours(space, history, parents, _NEAR_RESULTS, self.rng)])
+            gains = score(self._describe(codes))
+            for _ in range(_CLIMBS if len(codes) else 0):
+                best = codes[np.argsort(-gains, kind="stable")[: 4 * _PARENTS]]
+                best = best[first_of_each(space.keys(best))[:_PARENTS]]
+                near = neighbours(space, history, best, _NEAR_CANDIDATES, self.rng)
+                codes, gains = np.vstack([codes, near]), np.concatenate([gains, score(self._describe(near))])
+        if len(waiting):
+            return np.vstack([codes, waiting]), np.concatenate([gains, score(self._describe(waiting))])
+        return codes, gains

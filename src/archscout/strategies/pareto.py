@@ -6,10 +6,11 @@ from archscout.arrays import Array, chunks
 
 
 def domination_counts(scores: Array) -> Array:
-    """How many other rows dominate each row."""
+    """How many rows of the front dominate each row."""
+    best = scores[front(scores)]
 
     def count(rows: Array) -> Array:
-        return ((scores >= rows).all(axis=2) & (scores > rows).any(axis=2)).sum(axis=1)
+        return ((best >= rows).all(axis=2) & (best > rows).any(axis=2)).sum(axis=1)
 
     return np.concatenate([count(scores[rows, None]) for rows in chunks(len(scores), 256)])
 

@@ -16,7 +16,7 @@ from archscout.strategies.pareto import domination_counts
 PENDING, COMPLETE, PARTIAL, FAILED = range(4)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     """An earlier study's results, in the codes of this space. Higher scores are better."""
 

@@ -17,6 +17,15 @@ from archscout.study.trial import Trial
 _STATUS = {"queued": PENDING, "running": PENDING, "complete": COMPLETE, "partial": PARTIAL, "failed": FAILED}
 
 
+def signed_curve(trial: Trial, goal: Goal) -> dict[int, float]:
+    """The first objective by epoch, higher being better. A result that came well after the last report ends it."""
+    points = trial.curve
+    if points and trial.state == "complete" and trial.epochs and points[-1][0] + 1 < trial.epochs:
+        points = [*points, (trial.epochs, trial.metrics)]
+    name, sign = goal.objectives[0], goal.signs[0]
+    return {epoch: sign * value for epoch, metrics in points if (value := number(metrics.get(name))) is not None}
+
+
 class Ledger:
     """Each refresh reads only what has changed, so that a long study is no slower per trial than a short one."""
 
@@ -27,7 +36,6 @@ class Ledger:
         self.by_key: dict[str, list[int]] = defaultdict(list)
         self.added = 0
         self.curves: list[dict[int, float]] = []
-        """For each trial, its first objective by epoch, signed so that higher is better."""
         self._revision = 0
         self._stale: set[int] = set()
         self._columns: dict[str, Array] = {}
@@ -44,13 +52,9 @@ class Ledger:
                     self.added += trial.origin == "added"
                 self.by_state[self.trials[trial.id].state].discard(trial.id)
                 self.by_state[trial.state].add(trial.id)
-                self.trials[trial.id], self.curves[trial.id] = trial, self._signed_curve(trial)
+                self.trials[trial.id], self.curves[trial.id] = trial, signed_curve(trial, self._goal)
                 self._stale.add(trial.id)
             self._revision = revision
-
-    def _signed_curve(self, trial: Trial) -> dict[int, float]:
-        name, sign = self._goal.objectives[0], self._goal.signs[0]
-        return {e: sign * value for e, metrics in trial.curve if (value := number(metrics.get(name))) is not None}
 
     def in_state(self, *states: str) -> list[Trial]:
         return [self.trials[index] for index in sorted(index for state in states for index in self.by_state[state])]

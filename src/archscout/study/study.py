@@ -236,7 +236,9 @@ class StudyCore(Record):
 
         def extended(trial: Trial) -> Trial:
             trial = replace(trial, curve=[*(p for p in trial.curve if p[0] < point[0]), point])
-            stop = self.settings.early_stopping and should_stop(trial, self._ledger, self.goal)
+            stop = self.settings.early_stopping and should_stop(
+                trial, self._costs.of(trial.arch), self._ledger, self.goal
+            )
             return replace(trial, stopped_at=point[0] if stop else None)
 
         return self._change(trial, extended).stopped_at is None

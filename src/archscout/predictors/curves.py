@@ -1,0 +1,36 @@
+"""Final scores from unfinished learning curves, by what became of the finished ones."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from archscout.arrays import Array
+from archscout.predictors.warps import for_search
+
+MIN_CURVES = 4
+_MAX_CURVES = 200
+
+
+def extrapolate(
+    curve: Mapping[int, float], finished: Sequence[Mapping[int, float]], targets: Array
+) -> tuple[float, float] | None:
+    """The final target that `curve` is heading for, and its standard error; None without enough to go by.
+
+    `targets` are the finished curves' final scores, warped. A line is fitted through those that passed the same epoch
+    and went on.
+    """
+    epoch = max(curve)
+    rows = [row for row, other in enumerate(finished) if epoch in other and max(other) > epoch][-_MAX_CURVES:]
+    if len(rows) < MIN_CURVES:
+        return None
+    # The best so far is steadier than the latest value, which jumps about while the learning rate is high.
+    levels = [
+        max(value for at, value in other.items() if at <= epoch) for other in (*(finished[r] for r in rows), curve)
+    ]
+    warped = for_search(np.array(levels)).targets
+    x, y, here, n = warped[:-1] - warped[:-1].mean(), targets[rows], warped[-1] - warped[:-1].mean(), len(rows)
+    if x @ x < 1e-9:
+        return None
+    slope = max(x @ y / (x @ x), 0.0)
+    scatter = (np.square(y - y.mean() - slope * x).sum() + 0.1) / (n - 2)
+    return float(y.mean() + slope * here), float(np.sqrt(scatter * (1 + 1 / n + here**2 / (x @ x))))

@@ -1,0 +1,160 @@
+"""What the default search believes, given the history: a model of each objective, each limit, and failure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from archscout.arrays import Array, Rng
+from archscout.predictors.curves import extrapolate
+from archscout.predictors.gaussian import GaussianProcess, Kernel, Trend
+from archscout.predictors.warps import Warp, for_search, for_side_metric, standardised
+from archscout.strategies.acquisition import Hypervolume, log_improvement
+from archscout.strategies.protocol import COMPLETE, FAILED, PARTIAL, PENDING, History
+
+MAX_ROWS = 256
+_FIT_WEIGHTS_ON = 100
+_OPTIMISM = 1.3
+"""Widens the spread of predictions, which fitted weights make too narrow."""
+_CAUTION = 4.0
+"""The power of the chance of success. A region that always fails never disappoints the model of the score."""
+
+
+def working_rows(history: History) -> Array:
+    """The rows to model. Of a long history: the pending, the best, the latest, and an even spread of the rest."""
+    n = len(history)
+    if n <= MAX_ROWS:
+        return np.arange(n)
+    done = np.flatnonzero(history.status == COMPLETE)
+    best = done[np.argsort(-history.results()[1], kind="stable")[: MAX_ROWS // 2]]
+    pending = np.flatnonzero(history.status == PENDING)[-MAX_ROWS // 2 :]
+    spread = np.linspace(0, n - 1, MAX_ROWS // 4).astype(int)
+    return np.unique(np.r_[best, pending, spread, np.arange(n - MAX_ROWS // 4, n)])
+
+
+class Weights:
+    """The kernel weights of each model by name, refitted from the last ask's as results come in."""
+
+    def __init__(self, remembered: Any) -> None:
+        self._before, self.memory = remembered or {}, dict[str, Any]()
+
+    def of(self, name: str, kernel: Kernel, x: Array, y: Array, results: int) -> Array:
+        fitted_at, theta = self._before.get(name, (0, ()))
+        start = np.array(theta) if len(theta) == len(kernel.centre) else None
+        if start is None or results >= fitted_at + (1 if results < 12 else max(3, min(results // 10, 20))):
+            rows = np.unique(np.linspace(0, len(x) - 1, _FIT_WEIGHTS_ON).astype(int))
+            fitted_at, theta = results, kernel.fit(x[rows], y[rows], start).tolist()
+        self.memory[name] = [fitted_at, theta]
+        return np.array(theta)
+
+
+@dataclass(frozen=True)
+class _Metric:
+    warp: Warp
+    process: GaussianProcess
+    at_rows: Array
+    """Its likeliest target at each row: the result without its noise, or what a pending trial is expected to give."""
+
+
+class Belief:
+    """`x` has the features of `rows` of the history, with a column for each of `trends`, which the score follows."""
+
+    def __init__(
+        self,
+        history: History,
+        rows: Array,
+        x: Array,
+        blocks: Sequence[int],
+        trends: Sequence[Trend],
+        weights: Weights,
+        rng: Rng,
+    ) -> None:
+        self._x, self._weights, self._trials = x, weights, len(history)
+        status, full = history.status[rows], history.epochs[rows] == max(history.schedules, default=0)
+        self._pending, complete = (status == PENDING) & full, status == COMPLETE
+        self._kernel, self._plain_kernel = Kernel(blocks, trends), Kernel(blocks, [Trend(0, 0.1)] * len(trends))
+        scores = np.where(complete[:, None], history.scores[rows], np.nan)
+        # A cost such as latency is the same however long the training, so partial trials tell of it too.
+        sides, measured = history.scores[rows, 1:], history.measured[rows]
+        sides = np.where(complete[:, None] | (sides < 0), sides, np.nan)
+
+        stopped = (status == PARTIAL) & full
+        self.objectives = [self._first_objective(scores[:, 0], stopped, [history.curves[row] for row in rows])]
+        self.objectives += [self._side_metric(f"objective {i}", column) for i, column in enumerate(sides.T, 1)]
+        self._limits = [
+            (metric := self._side_metric(f"limit {i}", -column), float(metric.warp(-bound)))
+            for i, (column, bound) in enumerate(zip(measured.T, history.bounds, strict=True))
+            if np.isfinite(column).any()
+        ]
+        self._failure = self._model_failure(status)
+
+        achieved = complete & (measured <= history.bounds).all(axis=1)
+        hoped = self._pending & np.all([metric.at_rows >= bound for metric, bound in self._limits], axis=0)
+        self._incumbent = float(self.objectives[0].at_rows[achieved | hoped].max(initial=-np.inf))
+        self._hypervolume = None
+        if len(self.objectives) > 1:
+            expected = np.column_stack([metric.warp.inverse(metric.at_rows[hoped]) for metric in self.objectives])
+            warps = [metric.warp for metric in self.objectives]
+            self._hypervolume = Hypervolume(np.vstack([scores[achieved], expected]), scores[complete], warps, rng)
+
+    def _first_objective(self, scores: Array, stopped: Array, curves: Sequence[Any]) -> _Metric:
+        """A trial that was stopped early counts as the result that it was heading for, with that guess's doubt."""
+        known = np.isfinite(scores)
+        warp, y, doubt = for_search(scores[known]), np.full(len(scores), np.nan), np.zeros(len(scores))
+        y[known], finished = warp.targets, [curves[row] for row in np.flatnonzero(known)]
+        for row in np.flatnonzero(stopped):
+            guess = extrapolate(curves[row], finished, warp.targets) if curves[row] else None
+            y[row], doubt[row] = guess or (np.quantile(warp.targets, 0.25), 1.0)
+        return self._model("score", self._kernel, warp, y, doubt**2)
+
+    def _side_metric(self, name: str, values: Array) -> _Metric:
+        known = np.isfinite(values)
+        warp, y = for_side_metric(values[known]), np.full(len(values), np.nan)
+        y[known] = warp.targets
+        return self._model(name, self._plain_kernel, warp, y, np.zeros(len(y)))
+
+    def _model(self, name: str, kernel: Kernel, warp: Warp, y: Array, extra_noise: Array) -> _Metric:
+        known, x = np.isfinite(y), self._x
+        theta = self._weights.of(f"{name}/{len(kernel.trends)}", kernel, x[known], y[known], self._trials)
+        process = GaussianProcess(kernel, theta, x[known], y[known], extra_noise[known])
+        at_rows = y.copy()
+        at_rows[known] = process.fitted
+        if self._pending.any():
+            # Taking a pending trial to turn out as expected removes the doubt near it, and so sends the next elsewhere.
+            y, known = y.copy(), known | self._pending
+            y[self._pending] = at_rows[self._pending] = process.predict(x[self._pending], False)[0]
+            process = GaussianProcess(kernel, theta, x[known], y[known], extra_noise[known])
+        return _Metric(warp, process, at_rows)
+
+    def _model_failure(self, status: Array) -> tuple[GaussianProcess, float] | None:
+        """A regression on who succeeded, and the target that lies between success and failure."""
+        if not (status == FAILED).any():
+            return None
+        x, y = self._x[status != PENDING], standardised((status[status != PENDING] != FAILED) * 1.0)
+        theta = self._weights.of(f"failure/{len(self._kernel.trends)}", self._plain_kernel, x, y, self._trials)
+        return GaussianProcess(self._plain_kernel, theta, x, y), float(y.min() + y.max()) / 2
+
+    def log_gain(self, x: Array, extra_variance: Array | float = 0.0) -> Array:
+        """The log of what training each candidate is expected to gain, allowing for limits and failures."""
+        beliefs = [metric.process.predict(x) for metric in self.objectives]
+        mean, sd = beliefs[0][0], np.sqrt(beliefs[0][1] ** 2 + extra_variance)
+        if self._hypervolume:
+            gain = self._hypervolume.log_gain([(mean, sd), *beliefs[1:]])
+        elif self._incumbent > -np.inf:
+            gain = log_improvement(mean, _OPTIMISM * sd, self._incumbent)
+        else:
+            gain = 0.1 * mean  # Meeting the limits comes first.
+        for metric, bound in self._limits:
+            mean, sd = metric.process.predict(x)
+            gain = gain + log_ndtr((mean - bound) / np.sqrt(sd**2 + metric.process.noise))
+        if self._failure:
+            process, boundary = self._failure
+            mean, sd = process.predict(x)
+            gain = gain + _CAUTION * log_ndtr((mean - boundary) / np.sqrt(sd**2 + process.noise))
+        return gain
+
+    def expected_score(self, x: Array) -> float:
+        first = self.objectives[0]
+        return float(first.warp.inverse(first.process.predict(x, False)[0])[0])
