@@ -1,6 +1,6 @@
-"""Counted and built sizes against the official ones, and how fast the count is.
+"""Counted and built sizes against the official ones, how fast the count is, and how good the hints are.
 
-python benchmarks/costs.py [--rows N] [--built 1000]
+python benchmarks/costs.py [--rows N] [--built 1000] [--scored 300]
 """
 
 import argparse
@@ -10,8 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
+import torch
+from scipy.stats import kendalltau
 
 import archscout as nas
+from archscout.networks.zero_cost import Naswot, SynFlow
 
 DATA = Path(os.environ.get("ARCHSCOUT_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
@@ -29,8 +32,6 @@ TABLES = {
 
 
 def check(name, rows, built):
-    import torch
-
     space, cell_of, arch_columns, sizes = TABLES[name]
     table = pq.read_table(DATA / f"{name}.parquet", columns=arch_columns + sizes)
     table = table.take(np.random.default_rng(0).permutation(len(table))[:rows])
@@ -67,11 +68,27 @@ def time_other_spaces():
         print(f"{name}: {1e6 * (time.process_time() - start) / len(archs):.0f} µs each")
 
 
+def compare_scores(cells):
+    """Kendall's tau of the built-in hints with the table's own scores, and with accuracy."""
+    table = pq.read_table(DATA / "nb201.parquet")
+    table = table.take(np.random.default_rng(0).permutation(len(table))[:cells]).to_pydict()
+    for kind, column in ((Naswot, "naswot"), (SynFlow, "logsynflow")):
+        print(f"the table's {column}: tau {kendalltau(table[column], table['cifar10_valid'])[0]:.2f} with accuracy")
+        for full_size in (False, True):
+            score, start = kind(nas.EdgeCell(), full_size=full_size), time.process_time()
+            values = list(map(score, table["arch"]))
+            taus = [kendalltau(values, table[name])[0] for name in ("cifar10_valid", column)]
+            print(f"{kind.__name__}, {full_size=}: tau {taus[0]:.2f} with accuracy, {taus[1]:.2f} with that", end="; ")
+            print(f"{1e3 * (time.process_time() - start) / cells:.0f} ms each")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, help="a random sample of each table, instead of all of it")
     parser.add_argument("--built", type=int, default=1000)
+    parser.add_argument("--scored", type=int, default=300)
     arguments = parser.parse_args()
     differences = sum(check(name, arguments.rows, arguments.built) for name in TABLES)
     time_other_spaces()
+    compare_scores(arguments.scored)
     raise SystemExit(differences > 0)

@@ -249,7 +249,8 @@ def test_counting_and_source_need_no_torch_and_building_names_the_extra():
 import sys
 sys.modules["torch"] = None
 import archscout as nas, archscout.networks.training, archscout.networks.zero_cost
-print(nas.cost(nas.EdgeCell(2), "|none~0|").params, archscout.networks.source.source_of(nas.EdgeCell(2), "|none~0|", {}))
+print(nas.cost(nas.EdgeCell(2), "|none~0|").params)
+print(archscout.networks.source.source_of(nas.EdgeCell(2), "|none~0|", {}))
 nas.build(nas.EdgeCell(2), "|none~0|")
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

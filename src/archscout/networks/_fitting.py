@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from archscout.networks.image_files import Labelled
 from archscout.networks.options import NetworkError
@@ -42,8 +43,22 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 def as_input(images: Tensor) -> Tensor:
-    images = images / 255 if images.dtype == torch.uint8 else images
-    return images.contiguous(memory_format=torch.channels_last)
+    return images / 255 if images.dtype == torch.uint8 else images
+
+
+def _use_channels_last(model: nn.Module, device: torch.device) -> list[RemovableHandle]:
+    """The faster layout, where it is safe. Gives the hooks that this takes.
+
+    In it, a padded average pool has wrong gradients on CUDA (pytorch/pytorch#188344), so there the pool gets a plain
+    copy of its input. On MPS any average pool has (pytorch/pytorch#175190).
+    """
+    if device.type in ("cpu", "cuda"):
+        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return [
+        pool.register_forward_pre_hook(lambda _, inputs: inputs[0].clone(memory_format=torch.contiguous_format))
+        for pool in model.modules()
+        if device.type == "cuda" and isinstance(pool, nn.AvgPool2d) and pool.padding
+    ]
 
 
 def tensors(data: Labelled, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -105,17 +120,19 @@ class Fitting:
     """One training, an epoch at a time."""
 
     def __init__(
-        self, model: nn.Module, recipe: Recipe, data: tuple[Labelled, Labelled], device: torch.device, replay: bool
+        self, model: nn.Module, recipe: Recipe, data: tuple[Labelled, Labelled], device: torch.device, custom: bool
     ) -> None:
-        """With `replay`, a GPU records one step as a CUDA graph: a small network otherwise waits for Python."""
-        self.model, self.recipe, self.device = model.to(device, memory_format=torch.channels_last), recipe, device  # type: ignore[call-overload]
+        """`custom` says that the model may hold the user's own operations, which get none of the shortcuts."""
+        self.model, self.recipe, self.device = model.to(device), recipe, device
+        self._hooks = [] if custom else _use_channels_last(model, device)
         self._train, self._validation = (tensors(split, device) for split in data)
         self._batch_size = min(recipe.batch_size, len(data[0].labels))
         self._batches, self._step = len(data[0].labels) // self._batch_size, 0
         self._norms = {m: m.momentum for m in model.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)}
         on_gpu = device.type == "cuda"
         self._scaler = torch.amp.GradScaler("cuda", enabled=half_precision(device) == torch.float16)
-        self._replay = replay and on_gpu and not self._scaler.is_enabled()
+        # A GPU records one step as a CUDA graph, since with a small network it otherwise waits for Python.
+        self._replay = not custom and on_gpu and not self._scaler.is_enabled()
         self._graph: torch.cuda.CUDAGraph | None = None
         self._loss_sum = torch.zeros((), device=device)
         self._optimizer = self._make_optimizer(fused=on_gpu)
@@ -193,6 +210,13 @@ class Fitting:
             self.model(image).cpu()
             times.append(time.perf_counter() - start)
         return 1000 * min(times)
+
+    def finished(self) -> nn.Module:
+        """The model as `build` makes it, in the plain layout, so that it is safe to train further anywhere."""
+        for hook in self._hooks:
+            hook.remove()
+        self.model.zero_grad()
+        return self.model.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
 
 
 _STREAMS: dict[torch.device, torch.cuda.Stream] = {}

@@ -139,3 +139,11 @@ def in_sequence(parts: dict[str, Part]) -> Block:
     for name, part in parts.items():
         wiring.let("x", wiring.call(name, part, "x"))
     return wiring.done("Model", part.shape)
+
+
+def custom_factories(part: Part) -> list[Callable[..., Any]]:
+    """Those of the user's own operations in it, once each."""
+    if isinstance(part, Layer):
+        return [] if isinstance(part.maker, str) else [part.maker]
+    inside = part.parts.values() if isinstance(part, Block) else part.parts
+    return list(dict.fromkeys(factory for inner in inside for factory in custom_factories(inner)))

@@ -75,7 +75,7 @@ def _layer(fields: dict[str, Any], options: Options) -> _Layer:
     changes = {name: fields.pop(name) for name in ("kernel", "ratio") if name in fields}
     if changes and isinstance(op, Op):
         op = _changed(op, *changes.items())
-    return _Layer(op, **{"activation": options.activation} | fields)
+    return _Layer(op, fields.pop("activation", options.activation), **fields)
 
 
 @lru_cache(1024)

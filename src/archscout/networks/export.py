@@ -38,15 +38,19 @@ def model_files(
     `saved` are the study's options of `build`. With `changes` to them, the network is made anew, without weights.
     """
     folder = trial.home / "trials" / str(trial.id)
-    # JSON escapes every line break, so the names of metrics cannot leave the comment.
-    note = f"# Trial {trial.id}, {trial.state}: {json.dumps(trial.metrics)}\n".encode()
     if (folder / OPTIONS_FILE).is_file():
         saved = json.loads((folder / OPTIONS_FILE).read_bytes())
         if not changes and (folder / SOURCE_FILE).is_file():
             source, weights = ((folder / name).read_bytes() for name in (SOURCE_FILE, WEIGHTS_FILE))
-            return {target: note + source, target.with_suffix(".pt"): weights}
+            return {target: _noted(source, trial), target.with_suffix(".pt"): weights}
     source = source_of(space, trial.arch, {**saved, **changes}).encode()
-    return {target: (b"" if changes else note) + source}
+    return {target: source if changes else _noted(source, trial)}
+
+
+def _noted(source: bytes, trial: Any) -> bytes:
+    """JSON escapes every line break. The comment follows the docstring, since on line 1 it could set the encoding."""
+    note = f"# Trial {trial.id}, {trial.state}: {json.dumps(trial.metrics)}"
+    return source.replace(b'\n"""\n', f'\n"""\n\n{note}\n'.encode(), 1)
 
 
 def write_new(files: Mapping[Path, bytes], force: bool) -> None:

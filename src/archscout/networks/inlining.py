@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from archscout.errors import shown
-from archscout.networks.blueprint import Block, Layer, Part
+from archscout.networks.blueprint import Part, custom_factories
 from archscout.networks.options import NetworkError
 
 
@@ -37,7 +37,7 @@ def _source(thing: Any) -> str:
     for node in ast.walk(ast.parse("".join(lines))):
         if isinstance(node, ast.ClassDef) and node.name == thing.__name__:  # noqa: SIM102
             if node.lineno <= code.co_firstlineno <= (node.end_lineno or 0):
-                first = min(each.lineno for each in (node, *node.decorator_list))
+                first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
                 return textwrap.dedent("".join(lines[first - 1 : node.end_lineno]))
     return textwrap.dedent(inspect.getsource(thing))
 
@@ -76,12 +76,9 @@ class Inliner:
         self.taken: dict[str, Any] = dict.fromkeys(reserved, self) | dict(imports)
 
     def include_all(self, part: Part) -> None:
-        if not isinstance(part, Layer):
-            for inner in part.parts.values() if isinstance(part, Block) else part.parts:
-                self.include_all(inner)
-        elif not isinstance(part.maker, str) and part.maker not in self.names:
-            self.names[part.maker] = name = getattr(part.maker, "__name__", "")
-            self._include(name, part.maker)
+        for factory in custom_factories(part):
+            self.names[factory] = getattr(factory, "__name__", "")
+            self._include(self.names[factory], factory)
 
     def _include(self, name: str, thing: Any) -> None:
         line = self._import_line(name, thing)

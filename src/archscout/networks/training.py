@@ -15,8 +15,7 @@ import numpy as np
 
 from archscout.errors import unknown
 from archscout.extras import require
-from archscout.networks.blueprint import Block
-from archscout.networks.custom import REGISTERED
+from archscout.networks.blueprint import Block, custom_factories
 from archscout.networks.describe import bodies_of, describe
 from archscout.networks.export import OPTIONS_FILE, SOURCE_FILE, WEIGHTS_FILE, python_file, write_new, write_whole
 from archscout.networks.images import ImageData, Source, load_images, load_test_images
@@ -135,10 +134,9 @@ class ImageTrainer:
         from archscout.networks._modules import module_of
 
         (blueprint, recipe), data, device = self._plan(arch, epochs), self.data, pick_device(self._device)
-        # The user's own operations may branch on values, which a recorded step would not follow.
-        replay = not (REGISTERED or self.network.get("ops"))
+        custom = bool(custom_factories(blueprint))
         with seeded(seed, device), own_stream(device):
-            fitting = Fitting(module_of(blueprint), recipe, (data.train, data.validation), device, replay)
+            fitting = Fitting(module_of(blueprint), recipe, (data.train, data.validation), device, custom)
             for epoch in range(1, recipe.epochs + 1):
                 metrics = fitting.epoch()
                 if not math.isfinite(metrics["train_loss"]):
@@ -148,8 +146,7 @@ class ImageTrainer:
             metrics = metrics | {"params": blueprint.params, "macs": blueprint.macs}
             if self._measure_latency:
                 metrics["latency"] = fitting.latency_ms()
-            fitting.model.zero_grad()
-            return fitting.model.cpu(), metrics
+            return fitting.finished(), metrics
 
     def test(self, model: Any, data: Source | None = None) -> dict[str, float]:
         """A module's `accuracy` and `loss` on the test split of the data, or on other (images, labels).

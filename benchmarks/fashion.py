@@ -1,0 +1,67 @@
+"""The tutorial's search on Fashion-MNIST: default against random, each winner retrained and scored on the test set.
+
+python benchmarks/fashion.py runs/fashion [--seeds 5] [--jobs 2]
+
+It trains on a GPU where there is one. The same command resumes.
+"""
+
+import argparse
+import json
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import archscout as nas
+from archscout.networks.training import ImageTrainer
+
+STRATEGIES = ("default", "random")
+SETTINGS = {"width": 8, "depth": 1, "stem_stride": 2, "validation": 0.05, "augment": ["shift", "flip"]}
+
+
+def search_and_retrain(arguments, job):
+    (seed, strategy), start = job, time.process_time()
+    folder = arguments.out / f"{strategy}-{seed}"
+    if not (result := folder / "result.json").exists():
+        torch.set_num_threads(1)
+        space = nas.Product(cell=nas.EdgeCell(), lr=nas.Float(0.01, 1, log=True))
+        trainer = ImageTrainer(space, arguments.data, epochs=4, max_images=6000, **SETTINGS)
+        study = nas.Study(space, "accuracy", strategy=strategy, path=folder, seed=seed, network=trainer.network)
+        study.run(trainer, budget=arguments.budget, progress=False)
+        searched = time.process_time()
+        final = ImageTrainer(space, arguments.data, epochs=arguments.final_epochs, **SETTINGS)
+        model, metrics = final.fit(study.best.arch, seed)
+        row = {"strategy": strategy, "seed": seed, "arch": study.best.arch, "params": metrics["params"]}
+        row |= {"search": study.best.metrics["accuracy"], "retrained": metrics["accuracy"]}
+        row |= {"test": final.test(model)["accuracy"], "stopped": len(study.trials_in("partial"))}
+        row |= {"search_cpu_seconds": searched - start, "retrain_cpu_seconds": time.process_time() - searched}
+        result.write_text(json.dumps(row))
+    print(result.read_text(), flush=True)
+    return json.loads(result.read_text())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--data", default="/usr/share/datasets/fashion-mnist")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--budget", type=int, default=20)
+    parser.add_argument("--final-epochs", type=int, default=4)
+    parser.add_argument("--jobs", type=int, default=2, help="searches at a time")
+    arguments = parser.parse_args()
+
+    jobs = [(seed, strategy) for seed in range(arguments.seeds) for strategy in STRATEGIES]
+    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
+        rows = list(pool.map(partial(search_and_retrain, arguments), jobs))
+    print(f"mean ± standard deviation over {arguments.seeds} seeds")
+    for name in ("search", "retrained", "test", "params", "stopped", "search_cpu_seconds", "retrain_cpu_seconds"):
+        columns = {strategy: [row[name] for row in rows if row["strategy"] == strategy] for strategy in STRATEGIES}
+        print(f"{name:20}", *(f"{s} {np.mean(v):9.2f} ± {np.std(v, ddof=1):<9.2f}" for s, v in columns.items()))
+
+
+if __name__ == "__main__":
+    main()

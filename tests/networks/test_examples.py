@@ -1,0 +1,53 @@
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, run_cli
+
+import archscout as nas
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture
+def run_script(torch, tmp_path, monkeypatch):
+    def run(name, budget):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, str(budget)])
+        study = runpy.run_path(str(EXAMPLES / name), run_name="__main__")["study"]
+        assert study.trainings == budget and not study.trials_in("failed")
+        return study
+
+    return run
+
+
+def search(folder, *options):
+    result = run_cli("search", "search.toml", "--out", "run", *options, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    return nas.Study.open(folder / "run")
+
+
+def test_cells_are_trained_on_images(run_script):
+    assert run_script("image_cells.py", 2).best.metrics["accuracy"] > 60
+
+
+def test_own_data_and_function_take_20_lines_and_no_benchmark(run_script):
+    """Scenario 11."""
+    best = run_script("dense_table.py", 4).best
+    assert best.metrics["loss"] < 0.4 and best.metrics["params"] <= 3000
+    assert len(list(filter(None, (EXAMPLES / "dense_table.py").read_text().splitlines()[1:]))) <= 20
+
+
+def test_an_outside_script_is_run_by_command(tmp_path):
+    study = search(shutil.copytree(EXAMPLES / "command", tmp_path / "copy"), "--budget", 2)
+    assert [(trial.state, len(trial.curve)) for trial in study.trials] == [("complete", 10)] * 2
+
+
+def test_the_tutorials_search_learns_and_exports(torch, tmp_path):
+    if not Path("/usr/share/datasets/fashion-mnist").is_dir():
+        pytest.skip("needs Debian's dataset-fashion-mnist")
+    shutil.copy(EXAMPLES / "fashion" / "search.toml", tmp_path)
+    assert search(tmp_path, "--budget", 1, "--workers", 1, "--epochs", 2).best.metrics["accuracy"] > 50
+    assert "model.py and model.pt" in run_cli("export", "run", cwd=tmp_path).stdout

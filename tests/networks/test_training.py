@@ -1,0 +1,121 @@
+import pickle
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import archscout as nas
+from archscout.networks.recipe import Recipe
+from archscout.networks.training import ImageTrainer
+
+CELL = "|nor_conv_3x3~0|"
+SMALL = {"width": 4, "depth": 1, "stages": 2, "batch_size": 16, "device": "cpu"}
+
+
+@pytest.fixture
+def trainer(torch, stripes):
+    return lambda space=None, data=None, **options: ImageTrainer(
+        space or nas.EdgeCell(2), data or stripes(), **SMALL | options
+    )
+
+
+def test_it_learns_and_reports_each_epoch(trainer, stripes):
+    train = trainer(epochs=9)
+    study = nas.Study(nas.EdgeCell(2), "accuracy", epochs=4, network=train.network)
+    study.enqueue(CELL)
+    study.run(train, budget=1, progress=False)
+    best = study.best
+    assert [epoch for epoch, _ in best.curve] == [1, 2, 3, 4]
+    assert best.metrics["accuracy"] == best.curve[-1][1]["accuracy"] > 90
+    assert (best.metrics["params"], best.metrics["macs"]) == nas.cost(study.space, CELL, **train.network)
+    assert train.test(train.fit(CELL, epochs=4)[0], stripes(60, seed=5))["accuracy"] > 90
+
+
+def test_it_stops_when_told(trainer, tmp_path):
+    epochs = []
+    trial = SimpleNamespace(arch=CELL, seed=0, epochs=None, folder=tmp_path)
+    trial.report = lambda epoch, metrics: epochs.append(epoch) or epoch < 2
+    trainer(epochs=5, save_weights=False)(trial)
+    assert epochs == [1, 2] and not list(tmp_path.iterdir())
+
+
+def test_a_seed_decides_the_result_and_leaves_the_callers_random_numbers_alone(torch, trainer):
+    train, state = trainer(epochs=1), torch.get_rng_state()
+    assert train.fit(CELL, 1)[1] == train.fit(CELL, 1)[1] != train.fit(CELL, 2)[1]
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_it_pickles_without_its_images_and_finds_them_from_any_folder(trainer, stripes, tmp_path, monkeypatch):
+    images, labels = stripes(600)
+    np.savez(tmp_path / "data.npz", x=images, y=labels)
+    monkeypatch.chdir(tmp_path)
+    train = trainer(nas.EdgeCell(2).where(lambda arch: True), "data.npz", epochs=1, max_images=64)
+    monkeypatch.chdir(tmp_path.parent)
+    assert len(pickled := pickle.dumps(train)) < images.nbytes / 10
+    assert pickle.loads(pickled).fit(CELL)[1] == train.fit(CELL)[1]
+
+
+def test_parts_of_the_space_set_the_recipe(trainer):
+    optimizers = nas.OneOf(sgd=nas.Product(momentum=nas.Float(0, 0.95)), adamw=nas.Product(lr=nas.Float(1e-4, 1e-2)))
+    searched = trainer(nas.Product(cell=nas.EdgeCell(2), optimizer=optimizers), epochs=1)
+    fixed = trainer(epochs=1, optimizer="adamw", lr=0.002).fit(CELL)[1]
+    assert searched.fit({"cell": CELL, "optimizer": {"adamw": {"lr": 0.002}}})[1] == fixed
+    assert searched.fit({"cell": CELL, "optimizer": {"adamw": {"lr": 0.004}}})[1] != fixed
+
+
+def test_the_rate_warms_up_and_follows_a_cosine(torch, trainer):
+    from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+    rates = []
+    hook = register_optimizer_step_pre_hook(lambda o, *_: rates.append(o.param_groups[0]["lr"]))
+    trainer(epochs=4, lr=0.2, max_images=160).fit(CELL)
+    hook.remove()
+    assert len(rates) == 40 and rates[0] < rates[1] < rates[2]
+    np.testing.assert_allclose(rates[2:], 0.1 * (1 + np.cos(np.pi * np.arange(2.5, 40) / 40)))
+
+
+def test_a_few_steps_on_unscaled_data_are_enough_for_batch_norm(trainer, stripes):
+    images, labels = stripes(60)
+    model, metrics = trainer(data=(images * 1e-2 + 900, labels), epochs=1, measure_latency=True).fit(CELL)
+    assert model.stem[0].running_mean.item() == pytest.approx(901.28, abs=0.1)
+    assert metrics["loss"] < 2 and metrics["latency"] > 0
+
+
+def test_augmentation_moves_and_mirrors_only_as_asked(torch):
+    from archscout.networks._fitting import augmented
+
+    images = torch.zeros(400, 2, 24, 24, dtype=torch.uint8)
+    images[:, :, 10, 5] = 1
+
+    def places(kinds):
+        with torch.random.fork_rng():
+            torch.manual_seed(0)
+            return set(map(tuple, augmented(images, kinds).nonzero()[:, 2:].tolist()))
+
+    assert places(Recipe.augment) == {(row, column) for row in range(8, 13) for column in range(3, 8)}
+    assert places(("flip",)) == {(10, 5), (10, 18)}
+
+
+def test_a_loss_that_is_not_finite_fails_the_trial(torch, trainer):
+    nas.register_op("nor_conv_3x3", lambda *_: torch.nn.Threshold(float("inf"), float("nan")))
+    with pytest.raises(nas.ArchscoutError, match="the loss is nan in epoch 1"):
+        trainer().fit(CELL)
+
+
+@pytest.mark.parametrize(
+    ("space", "options", "message"),
+    [
+        (None, {"epoch": 3}, "did you mean 'epochs'"),
+        (None, {"image_sise": 3}, "did you mean 'image_size'"),
+        (None, {"augment": ["rotate"]}, "unknown augmentation 'rotate'"),
+        (None, {"validation": 10}, "validation is 10"),
+        (None, {"classes": 10}, "classes is 10; expected 3"),
+        (None, {"device": "gpu"}, "the device 'gpu' cannot be used"),
+        (nas.EdgeCell(2, ["mine"]), {}, "only a label"),
+        (nas.Product(cell=nas.EdgeCell(2), learning_rate=nas.Float(0, 1)), {}, "'learning_rate'.* 'lr'"),
+        (nas.Product(cell=nas.EdgeCell(2), lr=nas.Float(0, 1)), {"lr": 0.1}, "both a part of the space and an option"),
+    ],
+)
+def test_a_mistake_is_found_before_any_training(trainer, space, options, message):
+    with pytest.raises(nas.ArchscoutError, match=message):
+        trainer(space, **options)
