@@ -111,7 +111,7 @@ class ArchReader:
 
     def _parsed(self, space: Space, name: str, column: int, optional: bool) -> list[Any]:
         self.used.add(column)
-        parse, blank = parser(space, self._numbers, column), _Blank(f"{name} is empty; expected a value")
+        parse, blank = parser(space, self._numbers, column), _Blank(f"{name} is empty or NaN; expected a value")
         words = {value.casefold() for value in getattr(space, "values", ()) if isinstance(value, str)}
         may_be_none = isinstance(space, Choice) and None in space.values and not optional
 

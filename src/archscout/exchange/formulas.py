@@ -2,7 +2,7 @@
 
 import re
 
-_RISKY = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_RISKY = re.compile(r"'*\s*[\t\r\n=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 def guarded(text: str) -> str:

@@ -1,6 +1,7 @@
 """Earlier results, from a user's table into a study."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -78,11 +79,12 @@ def require_usable(results: Results, skip_bad: bool) -> None:
 
 
 def add_results(study: StudyCore, results: Results) -> Imported:
-    """A study's own export adds nothing to it, since its rows are not further runs."""
+    """Rows that the study holds already, as those of its own export, are not further runs."""
     trials = study.trials
-    own = {_mark(t.arch, t.metrics) for t in trials if t.origin != "added" and t.state in ("complete", "failed")}
     rows = list(zip(results.archs, results.metrics, results.reasons, strict=True))
-    rows = [row for row in rows if _mark(*row[:2]) not in own] if own else rows
+    if held := Counter(_mark(t.arch, t.metrics) for t in trials if t.state in ("complete", "failed")):
+        given = Counter(marks := [_mark(arch, metrics) for arch, metrics, _ in rows])
+        rows = [row for row, mark in zip(rows, marks, strict=True) if given[mark] > held[mark]]
     _require_objectives(study, results)
     added = study.add_many(*zip(*rows, strict=True)) if rows else []
     new = [trial for trial in added if trial.id >= len(trials)]
@@ -90,7 +92,7 @@ def add_results(study: StudyCore, results: Results) -> Imported:
 
 
 def _mark(arch: Any, metrics: Metrics) -> str:
-    return json.dumps([arch, {name: v for name, v in metrics.items() if number(v) is not None}], sort_keys=True)
+    return json.dumps([arch, {name: float(v) for name, v in metrics.items() if number(v) is not None}], sort_keys=True)
 
 
 def _require_objectives(study: StudyCore, results: Results) -> None:
@@ -128,7 +130,7 @@ def read_results(
     table = renamed(read_table(path, [*expected_columns(space), *goal.objectives, *columns.values()]), columns)
     if not len(table):
         refuse_bad_rows(table.source, bad_rows(table, {}), "nothing was imported")
-        raise DataError(f"{table.source} has no rows under its header; expected a row for each result")
+        raise DataError(f"{table.source} has no rows; expected a header, and a row for each result")
     numbers = Numbers(table.columns, decimal)
     reader = ArchReader(table, numbers)
     archs, faults = reader.read(space)
@@ -142,7 +144,7 @@ def read_results(
             continue
         if fault and keep_failed and scores.lacks_objective(row):
             state, reason, fault = "failed", reason or fault, None
-        elif fault and scores.lacks_objective(row):
+        elif fault and row not in faults and scores.lacks_objective(row):
             fault += ", or --keep-failed to record a failed trial"
         if problems := [text for text in (faults.get(row), reason if state == "unknown" else None, fault) if text]:
             faults[row] = "; and ".join(problems)

@@ -22,7 +22,7 @@ _STATES = {
     "unfinished": "partial pruned stopped killed cancelled canceled running queued waiting pending",
 }
 _STATE_OF = {word: state for state, words in _STATES.items() for word in words.split()}
-_NOT_METRICS = {*LEADING, *TRAILING, "", "number", "no", "index", "trial", "run", "run_id", "rank", "duration"}
+_NOT_METRICS = {"", "id", "number", "no", "index", "trial", "run", "run_id", "rank", "seed", "repeat", "duration"}
 _NOT_METRIC_PREFIXES = ("unnamed", "index_level", "datetime", "system_attrs", "params_", "config_", "trial_")
 _PREFIXES = ("metrics.", "", "user_attrs_", "value_", "values_")  # The last three are Optuna's.
 
@@ -88,8 +88,9 @@ class MetricReader:
         table, ignored = self._table, []
         ours = all(table.find(name) is not None for name in ("origin", "repeat", "predicted"))
         marked = any(header.startswith("metrics.") for header in table.header) and table.find("curve") is not None
+        facts = {name if f"trial.{name}" not in table.header else f"trial.{name}" for name in (*LEADING, *TRAILING)}
         for column, header in enumerate(table.header):
-            if column in self._used or (ours and (header in (*LEADING, *TRAILING) or header.startswith("trial."))):
+            if column in self._used or (ours and header in facts):
                 continue
             if marked and not header.startswith("metrics."):  # The other fields of a trial, in our own JSON.
                 continue

@@ -99,7 +99,7 @@ class Summary:
             "Space": f"{outline(self.space)}: {self._sizes()}",
             "Trials": (states or "none yet") + (f" ({self.added:,} added from elsewhere)" if self.added else ""),
         }
-        if (seconds := seconds_used(self.trials)) >= 1:
+        if (seconds := seconds_used(self.trials)) >= 10:
             facts["Time"] = f"{duration(seconds)} with a trial running"
         return facts
 

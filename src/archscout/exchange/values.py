@@ -92,30 +92,29 @@ def _node_cell(cell: Any) -> Any:
     return {"adjacency": adjacency, "ops": _listed(value["ops"])}
 
 
-def _readings(cell: Any, numbers: Numbers, column: int) -> list[float]:
+def _number(cell: Any, numbers: Numbers, column: int, fits: Callable[[float], bool]) -> float | None:
+    """Where a cell can be read in two ways, as 1,024 and 10% can, the space may leave only one."""
     try:
         value = numbers.read(cell, column)
     except Unclear:
-        raise
+        if len(fitting := [v for mark in ".," if fits(v := Numbers([], mark).read(cell, column))]) != 1:
+            raise
+        return fitting[0]
     except DataError:
-        return []
-    return [scaled(value, 0.01), value] if is_percent(cell) and value else [value]
-
-
-def _one_of(fitting: list[Any], cell: Any) -> Any:
-    if len(fitting) > 1:
-        raise Unclear(f"is {shown(cell)}, which may be {fitting[0]} or {fitting[1]}; expected it without the % sign")
-    return fitting[0] if fitting else cell
+        return None
+    if not is_percent(cell) or not value or not fits(share := scaled(value, 0.01)):
+        return value
+    if fits(value):
+        raise Unclear(f"is {shown(cell)}, which may be {share} or {value}; expected it without the % sign")
+    return share
 
 
 def _in_range(space: Range, cell: Any, numbers: Numbers, column: int) -> Any:
-    readings = _readings(cell, numbers, column)
-    if isinstance(space, Int):
-        readings = [int(value) for value in readings if value == int(value)]
-    inside = [
-        value if isinstance(space, Int) else float(value) for value in readings if space.low <= value <= space.high
-    ]
-    return _one_of(inside or readings[-1:], cell)
+    whole = isinstance(space, Int)
+    value = _number(cell, numbers, column, lambda v: space.low <= v <= space.high and (not whole or v == int(v)))
+    if value is None:
+        return cell
+    return int(value) if whole and value == int(value) else float(value)
 
 
 class _ChoiceParser:
@@ -140,9 +139,9 @@ class _ChoiceParser:
                 return self._by_folded[cell.strip().casefold()]
         if self._has_none and is_missing(cell):
             return None
-        readings = _readings(cell, self._numbers, self._column) if self._by_number else []
-        if fitting := [self._by_number[value] for value in readings if value in self._by_number]:
-            return _one_of(fitting, cell)
+        value = _number(cell, self._numbers, self._column, self._by_number.__contains__) if self._by_number else None
+        if value in self._by_number:
+            return self._by_number[value]
         if type(cell) is int and str(cell) in self._by_text:  # A name that a typed file took for a number.
             return self._by_text[str(cell)]
-        return readings[-1] if readings else _structure(cell)
+        return _structure(cell) if value is None else value

@@ -26,7 +26,7 @@ BLUE, ORANGE, GREEN, RED, GREY = "#2563b8", "#d9730d", "#2f8f5b", "#c8402f", "#b
 _MOST_MARKS, _MOST_DOTS, _MOST_CURVES, _CURVE_POINTS = 1200, 20_000, 150, 200
 _KINDS: dict[str, dict[str, Any]] = {
     "complete": {"color": BLUE, "label": "complete"},
-    "excluded": {"color": GREY, "label": "over a limit, or excluded"},
+    "excluded": {"color": "#8793a0", "label": "over a limit, or excluded"},
     "partial": {"facecolors": "none", "edgecolors": GREEN, "linewidths": 0.9, "label": "partial"},
 }
 
@@ -52,12 +52,16 @@ def _legend(figure: "Figure") -> None:
     figure.legend(handles, labels, loc="outside upper left", ncols=3, handletextpad=0.4, columnspacing=1.2)
 
 
-def _within_view(values: Array, sign: int, keep: Array | None = None) -> Array:
-    """Collapsed networks are moved to the edge, so that they do not flatten the differences that matter."""
+def _within_view(values: Array, sign: int, keep: Array | None = None, judged: Array | None = None) -> Array:
+    """Collapsed networks are moved to the edge, so that they do not flatten the differences that matter.
+
+    The edge is set by the rows in `judged`, and leaves the values in `keep` in view.
+    """
     signed = sign * values
-    if np.isfinite(signed).sum() < 8:
+    typical = signed if judged is None else signed[judged]
+    if np.isfinite(typical).sum() < 8:
         return values
-    low, best = np.nanquantile(signed, [0.2, 1])
+    low, best = np.nanquantile(typical, [0.2, 1])
     edge = min([low - 1.5 * (best - low), *(sign * keep if keep is not None else ())])
     far = best > low and np.nanmin(signed) < edge - (best - edge) / 2
     return sign * np.maximum(signed, edge) if far else values
@@ -72,7 +76,7 @@ def _progress(figure: "Figure", analysis: Analysis, x: Array, label: str) -> "Ax
         raise NothingToPlot("no trial has a score yet")
     axes, records = figure.subplots(), analysis.records
     scores = np.where(analysis.kinds == "failed", np.nan, analysis.scores)
-    y = _within_view(scores, analysis.sign, scores[records[-1:]])
+    y = _within_view(scores, analysis.sign, scores[records[-1:]], analysis.kinds != "partial")
     moved = np.abs(y - scores) > 0
     for kind, style in _KINDS.items():
         rows = (analysis.kinds == kind) & ~moved & np.isfinite(y)
@@ -112,7 +116,7 @@ def _by_time(figure: "Figure", analysis: Analysis) -> None:
 
 def _map(figure: "Figure", analysis: Analysis) -> None:
     if (found := analysis.map) is None:
-        raise NothingToPlot("a map needs three complete networks")
+        raise NothingToPlot("it takes three complete networks")
     axes, order = figure.subplots(), np.argsort(analysis.sign * found.scores)
     _dots(axes, *found.background.T, color="#dde2e7", s=9, alpha=1, label="a sample of the space")
     colours = _within_view(found.scores, analysis.sign)[order]
@@ -157,17 +161,17 @@ def _effects(figure: "Figure", analysis: Analysis) -> None:
     found = {name: effects for name, effects in analysis.effects.items() if effects}
     if not found:
         few = len(analysis.networks[1]) < MIN_NETWORKS
-        raise NothingToPlot(f"this needs {MIN_NETWORKS} complete networks" if few else "nothing stands out from chance")
+        raise NothingToPlot(f"it takes {MIN_NETWORKS} complete networks" if few else "nothing stands out from chance")
     heights = [len(effects) + 2 for effects in found.values()]
     figure.set_size_inches(6, 0.34 * sum(heights) + 0.2)
     panels = figure.subplots(len(found), squeeze=False, height_ratios=heights)[:, 0]
     for axes, (name, effects) in zip(panels, found.items(), strict=True):
         changes, margins = [effect.change for effect in effects], [effect.margin for effect in effects]
-        colours = [GREEN if effect.helps else RED for effect in effects]
+        colours = [GREY if not effect.sure else GREEN if effect.helps else RED for effect in effects]
         axes.barh(range(len(effects)), changes, 0.6, xerr=margins, color=colours, error_kw={"elinewidth": 1})
         axes.set_yticks(range(len(effects)), [printable(effect.trait, 46) for effect in effects], color=INK, size=9)
         axes.axvline(0, color=FAINT, linewidth=0.8)
-        axes.invert_yaxis()
+        axes.set_ylim(len(effects) - 0.4, -0.6)
         axes.grid(axis="y", visible=False)
         axes.locator_params(axis="x", nbins=5)
         axes.set(xlabel=f"change in {printable(name)}")
@@ -176,7 +180,7 @@ def _effects(figure: "Figure", analysis: Analysis) -> None:
 def _trade_offs(figure: "Figure", analysis: Analysis) -> None:
     names, goal = analysis.shown_metrics[:4], analysis.goal
     if len(names) < 2 or not analysis.complete:
-        raise NothingToPlot("this needs complete trials, and a second objective or a limit")
+        raise NothingToPlot("it needs complete trials, and a second objective or a limit")
     pairs = list(combinations(names, 2))[:4]
     rows = (len(pairs) + 1) // 2
     figure.set_size_inches(6, 3.8 if rows == 1 else 5.6)

@@ -140,7 +140,7 @@ def _layer(space: Chain, layer: Any) -> Vertex:
     """Coloured by its first listed value."""
     leaves = _leaves(space.layer, layer)
     levels = [int(own.encode([value])[0, 0]) for _, value, own in leaves if isinstance(own, Choice)]
-    words = [f"{name} {_value(value)}".strip() for name, value, _ in leaves]
+    words = [f"{name}={_value(value)}" if name else _value(value) for name, value, _ in leaves]
     lines = [", ".join(words)] if len(", ".join(words)) <= 32 else _cut(words, 5)
     return Vertex(lines, _COLOURS[levels[0] % len(_COLOURS) if levels else 0])
 

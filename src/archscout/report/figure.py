@@ -12,7 +12,8 @@ from archscout.report.svg import FAINT, INK
 # Users' names are labels here, and must never be read as mathematics or TeX.
 STYLE: dict[Any, Any] = {
     "font.size": 10, "text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False,
-    "axes.formatter.useoffset": False, "axes.spines.top": False, "axes.spines.right": False, "axes.edgecolor": "#b4bcc6",
+    "axes.formatter.useoffset": False, "axes.spines.top": False, "axes.spines.right": False,
+    "axes.edgecolor": "#b4bcc6",
     "axes.labelcolor": INK, "xtick.color": FAINT, "ytick.color": FAINT, "axes.grid": True, "grid.color": "#edf0f3",
     "axes.axisbelow": True, "legend.frameon": False, "legend.fontsize": 9, "svg.fonttype": "none",
 }  # fmt: skip

@@ -10,7 +10,7 @@ from scipy.optimize import isotonic_regression
 
 from archscout.report import svg
 
-_GAP_ACROSS, _SWEEPS = 14, 6
+_GAP_ACROSS, _SWEEPS = 12, 6
 
 
 @dataclass

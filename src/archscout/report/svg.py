@@ -4,9 +4,10 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import pairwise
 
 INK, FAINT, LINE = "#1f2933", "#66727f", "#8793a0"
-FONT_SIZE = 12
+FONT_SIZE = 11
 _LONGEST = 32
 
 
@@ -25,8 +26,8 @@ def printable(text: object, longest: int = _LONGEST) -> str:
 
 
 def text_width(text: str, longest: int = _LONGEST) -> float:
-    """An estimate, since the reader's fonts are unknown."""
-    return sum(12 if unicodedata.east_asian_width(c) in "WF" else 6.8 for c in printable(text, longest))
+    """The font has a fixed pitch, which makes this right whichever one the reader has."""
+    return FONT_SIZE * sum(1.2 if unicodedata.east_asian_width(c) in "WF" else 0.6 for c in printable(text, longest))
 
 
 def text(x: float, y: float, words: str, anchor: str = "middle", colour: str = INK, longest: int = _LONGEST) -> str:
@@ -37,7 +38,7 @@ def text(x: float, y: float, words: str, anchor: str = "middle", colour: str = I
 
 
 def box_size(lines: Sequence[str]) -> tuple[float, float]:
-    return max(map(text_width, lines), default=0) + 14, 16 * len(lines) + 8
+    return max(map(text_width, lines), default=0) + 12, 16 * len(lines) + 8
 
 
 def box(x: float, y: float, lines: Sequence[str], colours: tuple[str, str]) -> str:
@@ -55,7 +56,7 @@ def curve(points: Sequence[tuple[float, float]], colour: str = LINE, head: bool 
     end_x, end_y = points[-1]
     stops = [*points[:-1], (end_x, end_y - 6 * head)]
     path = f"M{stops[0][0]:.1f} {stops[0][1]:.1f}"
-    for (x0, y0), (x1, y1) in zip(stops, stops[1:], strict=False):
+    for (x0, y0), (x1, y1) in pairwise(stops):
         path += f"C{x0:.1f} {(y0 + y1) / 2:.1f} {x1:.1f} {(y0 + y1) / 2:.1f} {x1:.1f} {y1:.1f}"
     dashes = ' stroke-dasharray="4 3"' if dashed else ""
     arrow = f'<path d="M{end_x:.1f} {end_y:.1f}l-3.5 -7h7z" fill="{colour}"/>' if head else ""
@@ -90,7 +91,7 @@ def document(piece: Piece, description: str) -> str:
     width, height = round(piece.width + 16), round(piece.height + 16)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
-        f'font-family="system-ui, sans-serif" font-size="{FONT_SIZE}" role="img">'
+        f'font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" font-size="{FONT_SIZE}" role="img">'
         f"<title>{escape(printable(description, 600))}</title>"
         f'<rect width="{width}" height="{height}" rx="6" fill="#fff"/>{_moved(piece, 8, 8)}</svg>'
     )

@@ -1,7 +1,8 @@
 """Things that a network has or lacks, each of which can be said in a few words."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -21,20 +22,29 @@ _MOST_POSITIONS = 24
 @dataclass(frozen=True)
 class Trait:
     words: str
-    has: Mask
+    has: Array
+    """Whether each network has it, or for "each further ...", how many."""
+    amount: str = ""
+    """Equal for the traits that are read off one amount, which would only correct each other in a model."""
+
+    @property
+    def having(self) -> int | None:
+        return int(self.has.sum()) if self.has.dtype == bool else None
 
 
 def traits_of(space: Space, codes: Codes) -> Iterator[Trait]:
     """The simpler of two traits that say the same comes first."""
     ranges = dict(_ranges(space, ""))
-    for part in space.parts(codes):
+    parts = space.parts(codes)
+    named = sum(not isinstance(part, Variable) for part in parts) > 1
+    for part in parts:
         if isinstance(part, CellPart):
-            found = _of_cell(part)
+            found = _of_cell(part, f" (in {part.name})" * named)
         elif isinstance(part, ChainPart):
-            found = _of_chain(part, ranges)
+            found = _of_chain(part, ranges, f" (in {part.name})" * named)
         else:
             found = _of_variable(part, ranges, part.name or "the value")
-        yield from (Trait(trait.words, trait.has & part.active) for trait in found)
+        yield from (replace(trait, has=trait.has * part.active) for trait in found)
 
 
 def _ranges(space: Space, name: str) -> Iterator[tuple[str, Range]]:
@@ -63,8 +73,13 @@ def _of_variable(variable: Variable, ranges: dict[str, Range], name: str) -> Ite
         number = own.low * (own.high / own.low) ** value if own.log else own.low + (own.high - own.low) * value
         number = np.rint(number) if own.size else number
         # The cut is rounded before it is used, so that the words are exactly true.
-        for cut in dict.fromkeys(cut if own.size else float(f"{cut:.3g}") for cut in _cuts(number[active])):
+        cuts = sorted({cut if own.size else float(f"{cut:.3g}") for cut in _cuts(number[active])})
+        for cut in cuts:
             yield Trait(f"{name} of {figure(cut)} or more", active & (number >= cut))
+        for low, high in combinations(cuts, 2):
+            yield Trait(
+                f"{name} from {figure(low)} to under {figure(high)}", active & (number >= low) & (number < high)
+            )
         return
     index = np.rint(value * (len(levels) - 1) if variable.ordered else value).astype(int)
     if variable.ordered:
@@ -82,52 +97,53 @@ def _commonest(indices: Array) -> list[int]:
     return sorted(values[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]].tolist())
 
 
-def _of_chain(chain: ChainPart, ranges: dict[str, Range]) -> Iterator[Trait]:
-    where = f" in {chain.name}" if chain.name else ""
-    for cut in _cuts(chain.depth[chain.active]):
-        yield Trait(f"{cut:.0f} or more layers{where}", chain.depth >= cut)
+def _of_count(counts: Array, active: Mask, one: str, many: str) -> Iterator[Trait]:
+    """`one` and `many` are the singular and the plural of what is counted."""
+    if len(np.unique(counts[active])) > 2:
+        yield Trait(f"each further {one}", counts, many)
+    for cut in _cuts(counts[active]):
+        yield Trait(f"at least one {one}" if cut == 1 else f"{cut:.0f} or more {many}", counts >= cut, many)
+
+
+def _of_chain(chain: ChainPart, ranges: dict[str, Range], where: str) -> Iterator[Trait]:
+    yield from _of_count(chain.depth, chain.active, f"layer{where}", f"layers{where}")
     rows, last = np.arange(len(chain.depth)), np.maximum(chain.depth.astype(int) - 1, 0)
     for field in chain.fields:
-        for trait in _of_variable(field, ranges, field.name.removeprefix(chain.name).lstrip(".") or "\0"):
-            words = trait.words.removeprefix("\0 = ").removeprefix("\0 of ")
-            counts = trait.has.sum(axis=1)
-            for cut in _cuts(counts[chain.active]):
-                yield Trait(f"{'a layer' if cut == 1 else f'{cut} or more layers'} with {words}{where}", counts >= cut)
+        name = field.name.removeprefix(chain.name).lstrip(".")
+        for trait in _of_variable(field, ranges, name):
+            words = trait.words if name else trait.words.removeprefix(" = ").removeprefix(" of ").strip()
+            one, many = (f"{noun} of {words}{where}" for noun in ("layer", "layers"))
+            yield from _of_count(trait.has.sum(axis=1), chain.active, one, many)
             for position in range(min(trait.has.shape[1], _MOST_POSITIONS)):
-                yield Trait(f"{words} in layer {position + 1}{where.replace(' in ', ' of ')}", trait.has[:, position])
-            yield Trait(f"{words} in the last layer{where.replace(' in ', ' of ')}", trait.has[rows, last])
+                yield Trait(f"{words} in layer {position + 1}{where}", trait.has[:, position])
+            yield Trait(f"{words} in the last layer{where}", trait.has[rows, last])
 
 
-def _of_cell(cell: CellPart) -> Iterator[Trait]:
-    where = f" in {cell.name}" if cell.name else ""
+def _of_cell(cell: CellPart, where: str) -> Iterator[Trait]:
     wires, labels = cell.graphs.wires > 0, cell.graphs.labels
-    markers = [index for index, op in enumerate(cell.vocabulary) if op in MARKERS]
-    marked = np.isin(labels, markers)
+    marked = np.isin(labels, [index for index, op in enumerate(cell.vocabulary) if op in MARKERS])
     real, inputs = (labels >= 0) & ~marked, marked | (np.arange(labels.shape[1]) == 0)
-    fed = (wires & inputs[:, :, None]).any(axis=1)
-    connected = cell.graphs.connected
+    fed, connected = (wires & inputs[:, :, None]).any(axis=1), cell.graphs.connected
     yield Trait(f"no path from input to output{where}", ~connected)
     yield Trait(f"a skip connection from input to output{where}", fed[:, -1])
     for label in _commonest(labels[real]):
         name, this = cell.vocabulary[label].name, labels == label
-        counts = this.sum(axis=1)
-        for cut in _cuts(counts[cell.active]):
-            yield Trait(f"{'at least one' if cut == 1 else f'{cut} or more'} {name}{where}", counts >= cut)
+        fewest, most = _path_lengths(wires, this)
+        yield from _of_count(this.sum(axis=1), cell.active, name + where, name + where)
         yield Trait(f"{name} applied to the input{where}", (this & fed).any(axis=1))
         yield Trait(f"{name} feeding the output{where}", (this & wires[:, :, -1]).any(axis=1))
         yield Trait(f"{name} straight from input to output{where}", (this & fed & wires[:, :, -1]).any(axis=1))
-        yield Trait(f"{name} on every path{where}", connected & (_path_lengths(wires, this)[0] > 0))
-        yield Trait(f"two {name} on one path{where}", _path_lengths(wires, this)[1] > 1)
+        yield Trait(f"{name} on every path{where}", fewest > 0)
+        yield Trait(f"two {name} on one path{where}", most > 1)
     shortest, longest = _path_lengths(wires, real)
-    for words, counts in (
-        ("{} or more operations", real.sum(axis=1)),
-        ("a path through {} or more operations", longest),
-        ("{} or more operations on every path", shortest),
-        ("{} or more branches from the input", fed.sum(axis=1) - marked.sum(axis=1)),
-        ("{} or more branches into the output", wires[:, :, -1].sum(axis=1)),
+    for one, many, place, counts in (
+        ("operation", "operations", "", real.sum(axis=1)),
+        ("operation", "operations", " on the longest path", longest),
+        ("operation", "operations", " on the shortest path", shortest),
+        ("branch", "branches", " from the input", fed.sum(axis=1) - marked.sum(axis=1)),
+        ("branch", "branches", " into the output", wires[:, :, -1].sum(axis=1)),
     ):
-        for cut in _cuts(counts[cell.active]):
-            yield Trait(words.format(int(cut)) + where, counts >= cut)
+        yield from _of_count(counts, cell.active, one + place + where, many + place + where)
 
 
 def _path_lengths(wires: Mask, counted: Mask) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from archscout.cli.commands.search import _declared, named_value
+from archscout.cli.commands.search import declared_search, named_value
 from archscout.cli.commands.show import Folder, say
 from archscout.errors import DataError, StudyError, shown
 
@@ -84,7 +84,7 @@ def _into_a_new_study(folder: Path, file: Path, search: str, skip_bad: bool, opt
     from archscout.study.goal import Goal
     from archscout.study.settings import checked_schedules
 
-    declared = _declared(search, {}, [])
+    declared = declared_search(search, {}, [])
     settings = declared.settings
     goal = Goal(declared.direction["maximize"], declared.direction["minimize"], settings.limits or {})
     epochs = max(checked_schedules(settings.epochs or []), default=None)
@@ -107,9 +107,7 @@ def _print(imported: "Imported", folder: Path) -> None:
     among = " and ".join(counted(n, noun) for noun, n in details.items() if n)
     say(f"Imported {counted(len(new), 'result')} into {folder}" + (f", among them {among}." if among else "."))
     if outside := sum(trial.outside for trial in new):
-        say(
-            f"The space would not propose {outside:,} of them (disconnected, or against a rule); they inform the search."
-        )
+        say(f"{outside:,} of them lie outside the space: disconnected, or against a rule. They are kept.")
     if imported.known:
         say(f"Left out {counted(imported.known, 'row')} that the study has already.")
     if imported.skipped:
