@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -71,7 +70,7 @@ def left_behind(folder):
 
 
 def measure(folder, kills, seed, strategy="default", longest=1.0):
-    rng, finished, announced, counts = random.Random(seed), {}, set(), Counter()
+    rng, finished, announced, interrupted = random.Random(seed), {}, set(), set()
     (folder / "sleeper.py").write_text(TRAIN)
     (folder / "search.toml").write_text(SEARCH)
     command = [sys.executable, "-m", "archscout", "search", "search.toml", "--strategy", strategy]
@@ -94,8 +93,7 @@ def measure(folder, kills, seed, strategy="default", longest=1.0):
         assert all(now.get(index) == row for index, row in finished.items()), "a stored result changed"
         finished = {index: row for index, row in now.items() if row[0] == "complete"}
         assert announced <= finished.keys(), "an announced result is missing"
-        counts["interrupted trials"] += sum(row[0] == "running" for row in now.values())
-        counts["of those, returned and awaiting storage"] += len(list(folder.glob("runs/search/workers/*.json")))
+        interrupted |= {index for index, row in now.items() if row[0] == "running"}
     total = len(rows(folder)) + 3
     subprocess.run(
         [*command, "--budget", str(total), "--workers", "2", "-q"], cwd=folder, check=True, capture_output=True
@@ -108,7 +106,7 @@ def measure(folder, kills, seed, strategy="default", longest=1.0):
         assert json.loads(metrics)["score"] == -((json.loads(arch)["x"] - 0.3) ** 2) - json.loads(arch)["n"]
     assert not (left := left_behind(folder)), f"left behind: {left}"
     returned = (folder / "returned.txt").read_text().split()
-    return {"kills": kills, "trials": total, **counts, "trainings that returned and were redone": len(returned) - total}
+    return {"kills": kills, "trials": total, "trials interrupted": len(interrupted), "trainings that returned and were redone": len(returned) - total}
 
 
 if __name__ == "__main__":

@@ -54,10 +54,11 @@ def timed(search, *arguments, **options):
         return spans, time.time() - start, time.process_time() - cpu
 
 
-def busy(workers, trials, seeds):
+def busy(workers, trials, seeds, peer):
     print(f"{workers} workers, {trials} trials of 1 s; busy over the whole call, and from the first trial to the last")
+    timed(ours, 1, 8, 0, 0)  # Numba compiles once for an installation.
     for seed in range(seeds):
-        for name, search in (("archscout, default", ours), ("Optuna, TPE in threads", optuna_threads)):
+        for name, search in (("archscout, default", ours), ("Optuna, TPE in threads", optuna_threads))[: 1 + peer]:
             spans, wall, cpu = timed(search, workers, trials, 1.0, seed)
             work = sum(end - start for start, end in spans) / workers
             inner = max(end for _, end in spans) - min(start for start, _ in spans)
@@ -81,6 +82,8 @@ if __name__ == "__main__":
     parser.add_argument("--workers", type=int, default=8)
     parser.add_argument("--trials", type=int, default=400)
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--alone", action="store_true", help="leave Optuna out")
     options = parser.parse_args()
-    busy(options.workers, options.trials, options.seeds)
-    overhead(options.trials)
+    busy(options.workers, options.trials, options.seeds, not options.alone)
+    if not options.alone:
+        overhead(100)

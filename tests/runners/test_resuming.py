@@ -1,3 +1,4 @@
+import os
 import runpy
 import shutil
 import signal
@@ -140,6 +141,16 @@ def test_a_live_run_keeps_its_trial_and_its_processes_even_if_its_folder_is_copi
     copy.run(lambda trial: 1.0, 10)
     assert len(copy.trials_in("complete")) == 10
     assert all(map(is_alive, pids))
+
+
+def test_old_files_of_dead_runs_are_removed(new_study, tmp_path):
+    study, folder = new_study(), tmp_path / "study/workers"
+    folder.mkdir()
+    for name in (f"1-{'0' * 32}", f"1-{'0' * 32}.4.json", "notes.txt"):
+        (folder / name).touch()
+        os.utime(folder / name, (0, 0))
+    study.run(lambda trial: 1.0, 1)
+    assert [file.name for file in folder.iterdir()] == ["notes.txt"]
 
 
 def test_kills_at_random_moments_lose_nothing(tmp_path):

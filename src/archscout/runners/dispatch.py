@@ -15,6 +15,8 @@ from archscout.study.trial import Trial
 
 _FAILED_STARTS = 3
 _LONGEST_WAIT = 1.0
+_TOLERABLE_WAIT = 0.01
+"""The share of a trial's time that its worker may wait for the next."""
 
 
 class Dispatcher:
@@ -22,7 +24,9 @@ class Dispatcher:
         self._shift, self._pool, self._size, self._timeout = shift, pool, size, timeout or math.inf
         self._idle: deque[int] = deque()
         self._busy: dict[int, tuple[int, float]] = {}
-        """By slot, the trial's id and its deadline."""
+        """By slot, the trial's id and when it began."""
+        self._spare: Trial | None = None
+        self._ask_again_at, self._ask_seconds, self._trial_seconds = 0.0, 0.0, math.inf
         self._lost_once: set[int] = set()
         self._failed_starts = [0] * size
 
@@ -36,29 +40,50 @@ class Dispatcher:
             self._pool.stop(self._idle, at_once=False)
 
     def _work(self, next_trial: Callable[[], Trial | None]) -> None:
-        ask_at = 0.0
         while True:
             # One ask at a time, so that each knows every result that has arrived.
-            if self._idle and time.monotonic() >= ask_at:
-                if trial := next_trial():
-                    slot = self._idle.popleft()
-                    self._busy[slot] = trial.id, time.monotonic() + self._timeout
-                    self._pool.send(slot, replace(trial, reporter=None))
-                elif self._busy:
-                    ask_at = time.monotonic() + 10 * _LONGEST_WAIT
-                else:
-                    return
-            now, before = time.monotonic(), len(self._busy)
-            wake = min([now + _LONGEST_WAIT, *(deadline for _, deadline in self._busy.values())])
-            for slot, (kind, content) in self._pool.receive(0 if self._idle and now >= ask_at else max(wake - now, 0)):
+            if self._wants_a_trial() and not self._ask(next_trial) and not self._busy:
+                return
+            if self._spare and self._idle:
+                self._hand_over(self._idle.popleft())
+            now = time.monotonic()
+            wake = min([now + _LONGEST_WAIT, *(began + self._timeout for _, began in self._busy.values())])
+            for slot, (kind, content) in self._pool.receive(0 if self._wants_a_trial() else max(wake - now, 0)):
                 getattr(self, f"_on_{kind}")(slot, content)
             self._end_overdue(now)
-            if len(self._busy) < before:
-                ask_at = 0.0
+
+    def _wants_a_trial(self) -> bool:
+        """Where trials are so short that waiting for an ask would matter, one is kept ready.
+
+        That one is chosen on fewer results, so longer trials and a lone worker, whose trials must repeat, go without.
+        """
+        if self._spare or time.monotonic() < self._ask_again_at:
+            return False
+        hurried = self._size > 1 and self._ask_seconds > _TOLERABLE_WAIT * self._trial_seconds
+        return bool(self._idle) or (hurried and len(self._busy) == self._size)
+
+    def _ask(self, next_trial: Callable[[], Trial | None]) -> bool:
+        began = time.monotonic()
+        self._spare = next_trial()
+        self._ask_seconds = time.monotonic() - began
+        if not self._spare:
+            self._ask_again_at = began + 10 * _LONGEST_WAIT
+        return bool(self._spare)
+
+    def _hand_over(self, slot: int) -> None:
+        assert self._spare
+        trial, self._spare = self._spare, None
+        self._busy[slot] = trial.id, time.monotonic()
+        self._pool.send(slot, replace(trial, reporter=None))
+
+    def _vacate(self, slot: int) -> int:
+        """The id of the slot's trial. Its end may give the study something new to start."""
+        self._ask_again_at = 0.0
+        return self._busy.pop(slot)[0]
 
     def _end_overdue(self, looked_at: float) -> None:
         """Only trials that were overdue before the last look: a result may have come while the run was thinking."""
-        for slot in [slot for slot, (_, deadline) in self._busy.items() if deadline <= looked_at]:
+        for slot in [slot for slot, (_, began) in self._busy.items() if began + self._timeout <= looked_at]:
             self._fail(slot, Failure(f"it ran past the time limit of {self._timeout:g} s"))
 
     def _on_ready(self, slot: int, _: None) -> None:
@@ -79,9 +104,13 @@ class Dispatcher:
     def _on_done(self, slot: int, answer: Any) -> None:
         if isinstance(answer, Failure):
             return self._fail(slot, answer)
-        self._shift.finish(self._busy[slot][0], answer)
-        del self._busy[slot]
-        self._idle.append(slot)
+        self._trial_seconds = time.monotonic() - self._busy[slot][1]
+        index = self._vacate(slot)
+        if self._spare:
+            self._hand_over(slot)
+        else:
+            self._idle.append(slot)
+        self._shift.finish(index, answer)
 
     def _on_died(self, slot: int, how: str) -> None:
         if slot in self._busy:
@@ -95,7 +124,7 @@ class Dispatcher:
         """A lost machine is not the network's fault, unless it happens to the same trial twice."""
         if slot not in self._busy or self._busy[slot][0] in self._lost_once:
             return self._on_died(slot, how)
-        index, _ = self._busy.pop(slot)
+        index = self._vacate(slot)
         self._lost_once.add(index)
         self._restart(slot)
         self._shift.put_back(index)
@@ -103,7 +132,7 @@ class Dispatcher:
     def _fail(self, slot: int, failure: Failure) -> None:
         # A fresh worker even after a mere exception: a CUDA error would spoil every later trial in the old one.
         self._restart(slot)
-        self._shift.finish(self._busy.pop(slot)[0], failure)
+        self._shift.finish(self._vacate(slot), failure)
 
     def _restart(self, slot: int) -> None:
         if slot in self._idle:

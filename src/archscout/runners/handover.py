@@ -5,6 +5,7 @@ The run may be busy choosing a trial just then. If it is killed meanwhile, the n
 
 import json
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,11 +26,11 @@ def _file(trial: Trial) -> Path:
 
 def leave(trial: Trial, answer: Any) -> None:
     with suppress(OSError):  # A study in memory has no such folder.
-        _file(trial).write_text(json.dumps([answer]), "utf-8")
+        _file(trial).write_text(json.dumps([answer, time.time()]), "utf-8")
 
 
 def find(trial: Trial) -> list[Any]:
-    """A list of the answer, or an empty one. A half-written file does not parse."""
+    """The answer and when it came, or nothing. A half-written file does not parse."""
     try:
         return list(json.loads(_file(trial).read_text("utf-8")))
     except (OSError, ValueError):

@@ -74,9 +74,11 @@ def run_trials(study: StudyCore, train: Train, budget: Budget, crew: Crew) -> En
     shift = Shift(study, budget, presence, _observer(study, budget, crew))
     with presence.held():
         try:
+            if not shift.has_work():
+                return "budget"
             if crew.inline:
                 _run_inline(shift, train)
-            elif shift.has_work():
+            else:
                 with _pool(pack(train), crew) as pool:
                     Dispatcher(shift, pool, crew.workers, crew.trial_timeout).run(shift.next)
         except BaseException:

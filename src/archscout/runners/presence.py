@@ -9,7 +9,7 @@ import socket
 import sqlite3
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -71,6 +71,18 @@ class Presence:
         if not tree.is_alive(int(token.partition("-")[0])):
             tree.end_marked(token)
         (self._folder / token).unlink(missing_ok=True)
+
+    def tidy(self, with_trials: Collection[str]) -> None:
+        """Remove the old files of dead runs, but for those that still have trials. A new file may not be locked yet."""
+        if self._folder is None:
+            return
+        now = (self._folder / self.token).stat().st_mtime
+        for file in self._folder.iterdir():
+            token = file.name.partition(".")[0]
+            with suppress(OSError):
+                old = TOKEN.fullmatch(token) and token not in with_trials and now - file.stat().st_mtime > 60
+                if old and not _is_locked(self._folder / token):
+                    file.unlink()
 
 
 def _locked(file: Path) -> sqlite3.Connection:

@@ -39,6 +39,7 @@ class Shift:
 
     def has_work(self) -> bool:
         self._recover()
+        self._presence.tidy({(trial.owner or {}).get("token", "") for trial in self._study.trials_in("running")})
         return not self._study.spent(self._budget)
 
     def next(self) -> Trial | None:
@@ -78,8 +79,8 @@ class Shift:
 
     def _salvage(self, trial: Trial) -> None:
         """Store an interrupted trial's result if its worker got that far, and else queue it again."""
-        if answers := handover.find(trial):
-            self._store(trial.id, answers[0])
+        if left := handover.find(trial):
+            self._store(trial.id, *left)
         else:
             self._study.release(trial.id, trial.owner)
         handover.discard(trial)
@@ -116,11 +117,13 @@ class Shift:
         elif trial.state == "failed":
             log.warning("trial %d failed: %s", index, trial.reason)
 
-    def _store(self, index: int, answer: Any) -> Trial | None:
+    def _store(self, index: int, answer: Any, finished: float | None = None) -> Trial | None:
         """None if another run's result came first."""
         failed = isinstance(answer, Failure)
         try:
-            return self._study.fail(index, answer.reason) if failed else self._study.tell(index, answer)
+            if failed:
+                return self._study.fail(index, answer.reason)
+            return self._study.tell(index, answer, finished=finished)
         except StudyError as error:
             if self._study.trial(index).state not in _UNFINISHED:
                 return None
