@@ -73,6 +73,6 @@ def test_the_command(tmp_path):
     printed = run_cli("predict", tmp_path, "--top", 3, "-o", tmp_path / "top.csv").stdout
     assert "90% interval" in printed and "Cross-validated on 30 networks" in printed
     assert [row["rank"] for row in csv.DictReader((tmp_path / "top.csv").read_text().splitlines())] == ["1", "2", "3"]
-    (tmp_path / "ideas.jsonl").write_text(json.dumps({"arch": known}))
+    (tmp_path / "ideas.jsonl").write_text(json.dumps(known))
     answer = json.loads(run_cli("predict", tmp_path, tmp_path / "ideas.jsonl", "--json").stdout)
     assert answer["predictions"][0]["measured"] == sum(known) and answer["quality"]["networks"] == 30

@@ -32,6 +32,7 @@ SAVED = {
     "title": "Runs, of March; all\nAccuracy\n\n" + CLEAN,
     "Excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "extra columns": ',op,width,lr,accuracy,"a; b",seed\n0,conv,16,0.01,93.1,"x,\ny",1\n1,none,1024,0.25,88.125,,2\n',
+    "another status": "run,op,width,lr,accuracy,status\n# 1,conv,16,0.01,93.1,a\n# 2,none,1024,0.25,88.125,\n",
     "comma in a heading": "op;width;lr;accuracy;note, if any\nconv;16;0,01;93,1;\nnone;1024;0,25;88,125;a\n",
     "percent": "op,width,lr,accuracy\nconv,16,1%,93.1%\nnone,1024,25 %,88.125%\n",
     "spelled otherwise": 'op,width,lr,accuracy\n Conv ,16.0,1E-2,+93.10\nNONE,"1,024",.25,88.125',

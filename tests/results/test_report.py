@@ -142,7 +142,7 @@ def test_planted_effects_are_found_in_words():
 def test_noise_seldom_gives_a_finding():
     space, rng = nas.EdgeCell(), np.random.default_rng(0)
     runs = [effects(space, space.sample(50, rng), rng.normal(size=50), 1) for _ in range(60)]
-    assert sum(any(effect.sure for effect in found) for found in runs) <= 8
+    assert sum(any(effect.sure for effect in found) for found in runs) <= 4
 
 
 def test_a_notebook_gets_no_script(busy):

@@ -65,8 +65,8 @@ def _listing(head: str, bad: Sequence[str]) -> str:
 
 def import_results(study: StudyCore, path: str | PathLike[str], *, skip_bad: bool = False, **options: Any) -> Imported:
     """Add a file's rows to a study, all or nothing unless `skip_bad`. `options` are those of `read_results`."""
-    context = {"epochs": max(study.settings.epochs, default=None), "earlier": study.trials_in("complete")}
-    results = read_results(path, form_of(study), study.goal, **context, **options)
+    epochs, earlier = max(study.settings.epochs, default=None), study.trials_in("complete")
+    results = read_results(path, form_of(study), study.goal, epochs=epochs, earlier=earlier, **options)
     require_usable(results, skip_bad)
     return add_results(study, results)
 

@@ -42,11 +42,11 @@ class MetricReader:
         self._table, self._numbers, self._used, self._goal = table, numbers, set(used), goal
         self._earlier, self.notes = earlier, list[str]()
         self._columns = self._named_columns()
-        self._facts = {name: self._take(f"trial.{name}", name) for name in ("state", "reason", "epochs")}
-        if self._facts["state"] is None:
-            self._facts["state"] = self._take("status")
+        self._facts = {"state": self._state_column()} | {n: self._take(f"trial.{n}", n) for n in ("reason", "epochs")}
         self._values = {name: self._read(column) for name, column in self._columns.items()}
         self._add_other_columns()
+        if not all(0 < abs(factor) < math.inf for factor in scale.values()):
+            raise DataError(f"--scale is {dict(scale)}; expected a finite factor other than 0")
         if strange := [name for name in scale if name not in self._values]:
             raise DataError(f"--scale names an {unknown('metric', strange[0], self._values)}")
         for name in self._values:
@@ -59,13 +59,21 @@ class MetricReader:
                 return column
         return None
 
+    def _state_column(self) -> int | None:
+        """A column of that name with no state in it is about something else."""
+        column = self._take("trial.state", "state", "status")
+        if column is not None and not any(map(_state, self._table.columns[column])):
+            self._used.remove(column)
+            return None
+        return column
+
     def _named_columns(self) -> dict[str, int]:
         objectives, columns = self._goal.objectives, {}
         known = (name for trial in self._earlier[:1000] for name in trial.metrics if name not in TRAILING)
         for name in dict.fromkeys([*objectives, *self._goal.limits, *known]):
             column = self._take(*(prefix + name for prefix in _PREFIXES))
-            if column is None and [name] == objectives:
-                column = self._take("value")
+            if column is None and [name] == objectives and (column := self._take("value")) is not None:
+                self.notes.append(f"Read the column {self._table.header[column]!r} as {name}.")
             if column is not None:
                 columns[name] = column
             elif name in objectives and name not in COMPUTABLE:
@@ -121,17 +129,20 @@ class MetricReader:
             for row in percent if fractions else ():
                 values[row] = scaled(values[row], 0.01)
             self.notes.append(f"Read percentages of {name} so that {written}% is {values[min(percent)]}.")
-        for row in rows if factor is not None else ():
-            values[row] = scaled(values[row], factor)
-        if factor is None and rows and before and name in self._goal.objectives:
+        if factor is not None:
+            for row in rows:
+                values[row] = scaled(values[row], factor)
+        elif rows and before and name in self._goal.objectives:
             _require_same_units(self._table.source, name, [values[row] for row in rows], before)
 
     def states(self, full_schedule: int | None) -> Iterator[tuple[str, str | None]]:
         """For each row: complete, failed, unfinished or unknown, and the reason given."""
         blank = [None] * len(self._table)
         states, reasons, epochs = (blank if c is None else self._table.columns[c] for c in self._facts.values())
+        if not full_schedule and len({str(ran) for ran in epochs if ran is not None}) > 1:
+            self.notes.append("The rows differ in epochs. The study has no schedule, so each counts as a final result.")
         for word, reason, ran in zip(states, reasons, epochs, strict=True):
-            state = "complete" if word is None else _STATE_OF.get(str(word).casefold().rpartition(".")[2], "unknown")
+            state = "complete" if word is None else _state(word) or "unknown"
             if state == "complete" and full_schedule and self._facts["epochs"] is not None:
                 with suppress(DataError):
                     state = "unfinished" if self._numbers.read(ran, self._facts["epochs"]) < full_schedule else state
@@ -141,7 +152,7 @@ class MetricReader:
 
     def of(self, row: int, required: bool) -> tuple[Metrics, str | None]:
         """A row's metrics, and what is wrong with them. Only where `required` must it have the objectives."""
-        metrics, fault = {}, None
+        metrics, fault = dict[str, Any](), None
         for name, values in self._values.items():
             value, needed = values[row], required and name in self._goal.objectives
             if value is None and needed:
@@ -162,6 +173,10 @@ class MetricReader:
         """Whether an objective is empty, NaN or infinite, as after a training that diverged."""
         cells = [self._cell(name, row) for name in self._goal.objectives if name in self._columns]
         return any(is_missing(cell) or str(cell).casefold().lstrip("+-") in ("inf", "infinity") for cell in cells)
+
+
+def _state(word: Any) -> str | None:
+    return _STATE_OF.get(str(word).casefold().rpartition(".")[2])  # Optuna may write TrialState.COMPLETE.
 
 
 def _require_same_units(source: str, name: str, new: list[float], old: list[float]) -> None:

@@ -70,7 +70,7 @@ class Numbers:
 
     def read(self, cell: Any, column: int) -> float:
         """A finite number, or a DataError. A percentage is read as it is written: 93.1% is 93.1."""
-        value = self._from_text(cell, column) if isinstance(cell, str) else cell
+        value: Any = self._from_text(cell, column) if isinstance(cell, str) else cell
         value = float(value) if isinstance(value, Decimal) else value
         if type(value) not in (int, float) or not abs(value) < 1e300:
             raise DataError(f"is {'empty' if cell is None else shown(cell)}; expected a finite number")

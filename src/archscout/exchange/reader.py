@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from archscout.errors import DataError, shown
+from archscout.exchange.columns import WHOLE
 from archscout.exchange.formulas import unguarded
 
 MAX_BYTES = 2**30
@@ -141,7 +142,8 @@ def _delimited(source: str, text: str, expected: set[str]) -> Table:
     table = Table(source, [name or "" for name in header], [[] for _ in header], [])
     _check_size(source, text.count("\n") - 1, len(header))
     for line, cells in rows:
-        if cells == header or (cells[0] or "").startswith("# "):  # Files joined end to end, and comments.
+        comment = (cells[0] or "").startswith("# ") and (len(cells) < len(header) or not any(cells[1:]))
+        if comment or cells == header:  # The header comes again where files were joined end to end.
             continue
         if any(cells[len(header) :]):
             table.unreadable[line] = (
@@ -202,9 +204,7 @@ def _json(source: str, text: str) -> Table:
 def _from_records(source: str, records: dict[int, Any], unit: str, unreadable: dict[int, str]) -> Table:
     rows = {}
     for place, record in records.items():
-        if not isinstance(record, dict):
-            unreadable[place] = f"it is {shown(record)}; expected an object with a key for each column"
-            continue
+        record = record if isinstance(record, dict) else {WHOLE: record}
         if isinstance(record.get("metrics"), dict):
             record |= {f"metrics.{name}": value for name, value in record.pop("metrics").items()}
         rows[place] = record

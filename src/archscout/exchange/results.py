@@ -24,7 +24,8 @@ def by_network(
     """
     values = values_of(trials, metric)
     rows = np.flatnonzero(np.isfinite(values))
-    _, first, group = np.unique([trials[row].key for row in rows], return_index=True, return_inverse=True)
+    keys = np.array([trials[row].key for row in rows.tolist()], str)
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     means = np.bincount(group, values[rows]) / np.bincount(group)
     order = np.argsort(first)
     if most is not None and len(order) > most:

@@ -53,7 +53,7 @@ class Summary:
 
     def __init__(self, study: Record) -> None:
         self.study, self.goal, self.trials = study, study.goal, study.trials
-        self.states = Counter(trial.state for trial in self.trials)
+        self.states = Counter[str](trial.state for trial in self.trials)
         self.complete = [trial for trial in self.trials if trial.state == "complete"]
         self.leaders = ranking.leaders(self.complete, self.goal)
         self.several = len(self.goal.objectives) > 1

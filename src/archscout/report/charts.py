@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from archscout.report.figure import Chart
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2563b8", "#d9730d", "#2f8f5b", "#c8402f", "#b4bcc6"
-_MOST_MARKS, _MOST_DOTS, _MOST_CURVES, _CURVE_POINTS = 1200, 20_000, 150, 200
+_MOST_MARKS, MOST_DOTS, _MOST_CURVES, _CURVE_POINTS = 1200, 20_000, 150, 200
 _KINDS: dict[str, dict[str, Any]] = {
     "complete": {"color": BLUE, "label": "complete"},
     "excluded": {"color": "#8793a0", "label": "over a limit, or excluded"},
@@ -39,11 +39,16 @@ def _dots(axes: "Axes", x: Array, y: Array, **style: Any) -> Any:
     """Many points become one picture inside the SVG, which keeps the page light."""
     if not len(x):
         return None
-    if len(x) > _MOST_DOTS and "c" not in style:
-        rows = np.random.default_rng(0).choice(len(x), _MOST_DOTS, replace=False)
+    if len(x) > MOST_DOTS and "c" not in style:
+        rows = np.random.default_rng(0).choice(len(x), MOST_DOTS, replace=False)
         x, y = x[rows], y[rows]
     many = len(x) > _MOST_MARKS
-    defaults = {"s": 5 if many else 20, "alpha": 0.35 if many else 0.65, "linewidths": 0, "rasterized": many}
+    defaults: dict[str, Any] = {
+        "s": 5 if many else 20,
+        "alpha": 0.35 if many else 0.65,
+        "linewidths": 0,
+        "rasterized": many,
+    }
     return axes.scatter(x, y, **defaults | style)
 
 
@@ -81,7 +86,10 @@ def _progress(figure: "Figure", analysis: Analysis, x: Array, label: str) -> "Ax
     for kind, style in _KINDS.items():
         rows = (analysis.kinds == kind) & ~moved & np.isfinite(y)
         _dots(axes, x[rows], y[rows], **style)
-    _mark_moved(axes, x, y, moved)
+    partial = analysis.kinds == "partial"
+    _mark_moved(axes, x, y, moved & ~partial)
+    style = _KINDS["partial"] | {"marker": "D", "label": "partial, off the scale"}
+    _dots(axes, x[moved & partial], y[moved & partial], **style)
     failed = x[analysis.kinds == "failed"]
     marks = {"marker": "|", "linewidths": 1, "s": 40, "transform": axes.get_xaxis_transform()}
     _dots(axes, failed, np.full(len(failed), 0.02), color=RED, label="failed", **marks)
@@ -132,7 +140,9 @@ def _map(figure: "Figure", analysis: Analysis) -> None:
         axes.plot(*found.path[-1], color=RED, marker="*", markersize=15, markeredgecolor="white")
         span, labelled = np.ptp(np.vstack([found.background, found.networks]), axis=0), list[Array]()
         for point, trial in zip(found.path[::-1], found.path_ids[::-1], strict=True):
-            if not any((abs(point - other) <= 0.06 * span).all() for other in labelled):
+            if not any(
+                (abs(point - other) <= [0.03 + 0.02 * len(str(trial)), 0.08] * span).all() for other in labelled
+            ):
                 backing = {"boxstyle": "round,pad=0.12", "color": "white", "alpha": 0.8}
                 axes.annotate(str(trial), point, (6, 6), textcoords="offset points", color=RED, bbox=backing)
                 labelled.append(point)
@@ -221,7 +231,8 @@ def _curves(figure: "Figure", analysis: Analysis) -> None:
     for trial in sorted(chosen, key=lambda trial: trial.id in leading):
         points = [*trial.curve[: -1 : len(trial.curve) // _CURVE_POINTS + 1], trial.curve[-1]]
         x, y = [epoch for epoch, _ in points], np.array([number(values.get(metric)) for _, values in points], float)
-        label, style = trial.state, {"color": styles[trial.state], "linewidth": 1, "alpha": 0.45}
+        label: str = trial.state
+        style: dict[str, Any] = {"color": styles[label], "linewidth": 1, "alpha": 0.45}
         if trial.id in leading:
             label, style = f"trial {trial.id}, the leader", {"color": ORANGE, "linewidth": 2.2}
         axes.plot(x, y, marker="o", markevery=[-1], markersize=3, label=None if label in labelled else label, **style)

@@ -13,7 +13,7 @@ from archscout.spaces import Space
 
 MIN_NETWORKS = 12
 _MOST_TRAITS, _MOST_EFFECTS, _FEWEST_EACH_WAY = 4000, 8, 3
-_FALSE_ALARMS, _FALSE_HINTS, _MOST_HINTS = 0.05, 0.5, 2
+_FALSE_ALARMS, _FALSE_HINTS, _MOST_HINTS = 0.01, 0.5, 2
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Effect:
     """Half the width of its 95% interval."""
     helps: bool
     sure: bool
-    """Whether it is stronger than chance makes the best of all the traits tried, 19 times in 20."""
+    """Whether it is stronger than chance makes the best of all the traits tried, 99 times in 100."""
     having: int | None
     """How many of the networks have the trait, unless it is an amount."""
 

@@ -20,7 +20,7 @@ from archscout.exchange.files import write_text
 from archscout.exchange.summary import figure, with_spread
 from archscout.exchange.tables import trial_columns
 from archscout.report.analysis import MOST_ANALYSED, Analysis
-from archscout.report.charts import PLOTS, NothingToPlot, chart
+from archscout.report.charts import MOST_DOTS, PLOTS, NothingToPlot, chart
 from archscout.report.drawing import draw
 from archscout.study.record import Record
 from archscout.study.trial import Network
@@ -110,6 +110,7 @@ def report_html(study: Record) -> str:
             notes=analysis.notes(),
             analysed=len(analysis.networks[1]),
             most_analysed=MOST_ANALYSED,
+            most_dots=MOST_DOTS,
             style=_asset("report.css"),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
