@@ -162,10 +162,18 @@ def test_the_order_of_optunas_objectives_is_not_guessed(tmp_path):
     assert study.trials[0].metrics == {"accuracy": 0.9, "latency": 4.0}
 
 
-def test_the_whole_architecture_that_our_sampler_leaves_in_optunas_table(tmp_path):
-    study = study_of(nas.Product(k=nas.Int(1, 9)))
-    imported(study, tmp_path, "number,value,params_k,user_attrs_arch,state\n0,0.5,3,{'k': 3},COMPLETE\n")
-    assert (study.best.arch, study.best.metrics) == ({"k": 3}, {"accuracy": 0.5})
+@pytest.mark.parametrize("name", ["edge", "node", "chain"])
+def test_the_table_of_an_optuna_study_that_used_our_sampler(tmp_path, name):
+    optuna = pytest.importorskip("optuna")
+    pytest.importorskip("pandas")
+    from archscout.optuna import ArchscoutSampler
+
+    space, archs = nas.Product(part=SPACES[name], k=nas.Int(1, 9)), []
+    sampler = ArchscoutSampler(space, seed=0)
+    theirs = optuna.create_study(direction="maximize", sampler=sampler)
+    theirs.optimize(lambda trial: archs.append(sampler.suggest(trial)) or 0.5, 3)
+    imported(study := study_of(space), tmp_path, theirs.trials_dataframe().to_csv())
+    assert [(trial.arch, trial.metrics) for trial in study.trials] == [(arch, {"accuracy": 0.5}) for arch in archs]
 
 
 def test_short_schedules_are_not_taken_for_final_results(tmp_path):
