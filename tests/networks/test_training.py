@@ -74,10 +74,13 @@ def test_the_rate_warms_up_and_follows_a_cosine(torch, trainer):
     np.testing.assert_allclose(rates[2:], 0.1 * (1 + np.cos(np.pi * np.arange(2.5, 40) / 40)))
 
 
-def test_a_few_steps_on_unscaled_data_are_enough_for_batch_norm(trainer, stripes):
+def test_batch_norm_has_the_statistics_of_the_present_weights_after_a_few_steps(torch, trainer, stripes):
     images, labels = stripes(60)
     model, metrics = trainer(data=(images * 1e-2 + 900, labels), epochs=1, measure_latency=True).fit(CELL)
     assert model.stem[0].running_mean.item() == pytest.approx(901.28, abs=0.1)
+    features = model.stem[:2](torch.tensor(images[:, None] * 1e-2 + 900).float())
+    torch.testing.assert_close(model.stem[2].running_var, features.var((0, 2, 3)), rtol=0.1, atol=0)
+    assert model.stem[2].momentum == 0.1
     assert metrics["loss"] < 2 and metrics["latency"] > 0
 
 

@@ -16,7 +16,8 @@ from archscout.networks.image_files import Labelled
 from archscout.networks.options import NetworkError
 from archscout.networks.recipe import OPTIMIZERS, Recipe
 
-_SETTLING_STEPS = 10
+_STEPS_BEFORE_RECORDING = 10
+_IMAGES_FOR_STATISTICS = 512
 _WARM_UP = 0.05
 _MAX_GRADIENT_NORM = 5.0
 
@@ -128,7 +129,6 @@ class Fitting:
         self._train, self._validation = (tensors(split, device) for split in data)
         self._batch_size = min(recipe.batch_size, len(data[0].labels))
         self._batches, self._step = len(data[0].labels) // self._batch_size, 0
-        self._norms = {m: m.momentum for m in model.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)}
         on_gpu = device.type == "cuda"
         self._scaler = torch.amp.GradScaler("cuda", enabled=half_precision(device) == torch.float16)
         # A GPU records one step as a CUDA graph, since with a small network it otherwise waits for Python.
@@ -173,13 +173,7 @@ class Fitting:
         progress = (self._step + 0.5) / (self.recipe.epochs * self._batches)
         rate = self._peak * min(progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
         self._optimizer.param_groups[0]["lr"] = rate
-        if self._step <= _SETTLING_STEPS:
-            # A plain mean at first, or a short training would be judged with the made-up starting statistics.
-            for norm, momentum in self._norms.items():
-                norm.momentum = momentum and (
-                    max(1 / (self._step + 1), momentum) if self._step < _SETTLING_STEPS else momentum
-                )
-        if self._replay and self._step >= _SETTLING_STEPS:
+        if self._replay and self._step >= _STEPS_BEFORE_RECORDING:
             self._replayed_gradients(images, labels)
         else:
             self._optimizer.zero_grad()
@@ -188,14 +182,33 @@ class Fitting:
         self._scaler.update()
         self._step += 1
 
+    @torch.no_grad()
+    def _refresh_statistics(self, batches: Tensor) -> None:
+        """Measure batch norm's statistics anew, on training images.
+
+        Its running averages lag behind weights that move fast. With them, accuracy in mid-training swings by tens of
+        points and says little of the final one, which misleads early stopping.
+        """
+        norms = {m: m.momentum for m in self.model.eval().modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)}
+        for count, rows in enumerate(batches if norms else (), 1):
+            for norm in norms:
+                norm.train().momentum = 1 / count
+            with _mixed_precision(self.device):
+                self.model(as_input(self._train[0][rows].to(self.device)))
+        for norm, momentum in norms.items():
+            norm.momentum = momentum
+
     def epoch(self) -> dict[str, float]:
         """Train for an epoch, then validate."""
         images, labels = self._train
         order = torch.randperm(len(labels))[: self._batches * self._batch_size].to(labels.device)
         self.model.train()
         self._loss_sum.zero_()
-        for rows in order.view(self._batches, -1):
+        for rows in (batches := order.view(self._batches, -1)):
             self._take_step(images[rows].to(self.device), labels[rows].to(self.device))
+        self._refresh_statistics(
+            batches[: max(math.ceil(_IMAGES_FOR_STATISTICS / self._batch_size), len(batches) // 20)]
+        )
         return evaluate(self.model, *self._validation, self._batch_size) | {
             "train_loss": self._loss_sum.item() / self._batches
         }
