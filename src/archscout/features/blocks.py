@@ -29,6 +29,15 @@ def _columns(variable: Variable, filler: float) -> Array:
     return np.eye(levels + 1, levels, dtype=np.float32).take(index, axis=0)
 
 
+def _is_fine(variable: Variable) -> bool:
+    """Whether it has so many ordered values that its best one is likely to lie inside the range."""
+    return variable.ordered and not 0 < len(variable.levels) < 8
+
+
+def _off_centre(position: Array) -> Array:
+    return np.square(position - 0.5)
+
+
 def _chain_blocks(chain: ChainPart) -> Iterator[Array]:
     n = len(chain.depth)
     yield (chain.depth * chain.active)[:, None].astype(np.float32)
@@ -46,6 +55,10 @@ def _chain_blocks(chain: ChainPart) -> Iterator[Array]:
         yield (x if depth <= room else stretches(room, False)).reshape(n, min(depth, room) * levels)
         yield np.sqrt(np.maximum(running, 0)).reshape(n, running.shape[1] * levels)
         yield running[:, -1] if field.ordered else np.sqrt(running[:, -1])
+        lateness = np.linspace(0, 1, depth, dtype=np.float32)
+        yield (np.stack([lateness, 1 - lateness]) @ x).reshape(n, 2 * levels)
+        if _is_fine(field):
+            yield (_off_centre(x)[..., 0] * field.active).sum(axis=1, keepdims=True)
         if not field.ordered and levels**2 <= _CHAIN_COLUMNS:
             yield np.sqrt(x[:, :-1].transpose(0, 2, 1) @ x[:, 1:]).reshape(n, levels**2)
 
@@ -76,7 +89,11 @@ def _describe(part: Part) -> tuple[list[Array], list[tuple[float, Array]]]:
         return list(blocks.values()), [(1.0, blocks["shape"][:, 0] * known), (0.5, blocks["shape"][:, 1])]
     if isinstance(part, ChainPart):
         return list(_chain_blocks(part)), [(1.0, _layer_size(field)) for field in part.fields]
-    return [_columns(part, 0.5)], [(1.0, _capacity(part))]
+    x = _columns(part, 0.5)
+    if not _is_fine(part):
+        return [x], [(1.0, _capacity(part))]
+    # People set a range round the value that they expect, so its ends are the least promising.
+    return [np.hstack([x, _off_centre(x)])], [(0.0 if part.levels else 0.7, -_off_centre(x)[:, 0])]
 
 
 class Listing(NamedTuple):
@@ -108,7 +125,7 @@ class Features:
 
         spread = signs.std(axis=0)
         self._sign_centre, self._sign_weights = signs.mean(axis=0), weights / np.where(spread > 1e-5, spread, np.inf)
-        self._sign_weights /= (signs @ self._sign_weights).std() or 1.0
+        self._sign_weights /= max((signs @ self._sign_weights).std(), 1.0)
         self.knows_sizes = bool(self._sign_weights[weights == 1].any())
 
     def _raw(self, codes: Codes) -> tuple[list[Array], Array, Array]:

@@ -9,6 +9,7 @@ from archscout.predictors.warps import for_search
 
 MIN_CURVES = 4
 _MAX_CURVES = 200
+_PRIOR_SLOPE, _PRIOR_WEIGHT = 0.6, 4.0
 
 
 def extrapolate(
@@ -27,10 +28,12 @@ def extrapolate(
     levels = [
         max(value for at, value in other.items() if at <= epoch) for other in (*(finished[r] for r in rows), curve)
     ]
-    warped = for_search(np.array(levels)).targets
-    x, y, here, n = warped[:-1] - warped[:-1].mean(), targets[rows], warped[-1] - warped[:-1].mean(), len(rows)
-    if x @ x < 1e-9:
+    warp = for_search(np.array(levels[:-1]))
+    if not warp.targets.any():
         return None
-    slope = max(x @ y / (x @ x), 0.0)
-    scatter = (np.square(y - y.mean() - slope * x).sum() + 0.1) / (n - 2)
-    return float(y.mean() + slope * here), float(np.sqrt(scatter * (1 + 1 / n + here**2 / (x @ x))))
+    x, y, n, here = warp.targets, targets[rows], len(rows), float(np.clip(warp(levels[-1]), -4, 4))
+    # A few curves can show any slope, and a flat one would give a dreadful curve an average result.
+    weight = x @ x + _PRIOR_WEIGHT
+    slope = max((x @ y + _PRIOR_WEIGHT * _PRIOR_SLOPE) / weight, 0.15)
+    scatter = (np.square(y - y.mean() - slope * x).sum() + 0.3) / (n - 2)
+    return float(y.mean() + slope * here), float(np.sqrt(scatter * (1 + 1 / n + here**2 / weight)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from archscout.arrays import Array
 
-_GAP = 3.0
+_GAP = 2.2
 
 
 def ranks(values: Array) -> Array:
@@ -50,7 +50,7 @@ def _shortfall(scores: Array) -> Array:
 
 def for_search(scores: Array) -> Warp:
     """Nearly linear among the good scores, whose differences matter, and bounded below, so all disasters are alike."""
-    return Warp(scores, 1 / (_shortfall(scores) + _GAP))
+    return Warp(scores, (_shortfall(scores) + _GAP) ** -0.7)
 
 
 def for_ranking(scores: Array, magnitude: float) -> Warp:

@@ -16,7 +16,7 @@ from archscout.strategies.protocol import COMPLETE, FAILED, PARTIAL, PENDING, Hi
 
 MAX_ROWS = 256
 _FIT_WEIGHTS_ON = 100
-_OPTIMISM = 1.3
+_OPTIMISM = 1.6
 """Widens the spread of predictions, which fitted weights make too narrow."""
 _CAUTION = 4.0
 """The power of the chance of success. A region that always fails never disappoints the model of the score."""
@@ -107,7 +107,8 @@ class Belief:
         for row in np.flatnonzero(stopped):
             guess = extrapolate(curves[row], finished, warp.targets) if curves[row] else None
             y[row], doubt[row] = guess or (np.quantile(warp.targets, 0.25), 1.0)
-        return self._model("score", self._kernel, warp, y, doubt**2)
+        y[stopped] = np.maximum(y[stopped], warp.targets.min() - 0.5)
+        return self._model("score", self._kernel, warp, y, np.minimum(doubt, 0.6) ** 2)
 
     def _side_metric(self, name: str, values: Array) -> _Metric:
         known = np.isfinite(values)

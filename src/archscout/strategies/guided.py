@@ -19,7 +19,7 @@ from archscout.strategies.protocol import COMPLETE, FAILED, History, OneAtATime,
 from archscout.strategies.screening import Screening
 
 _DESIGN = 4
-_DESIGN_POOL = 100
+_DESIGN_POOL = 30
 _FRESH, _NEAR_RESULTS, _NEAR_CANDIDATES, _CLIMBS = 300, 500, 250, 3
 _PARENTS = 8
 _HINTED = 64

@@ -7,13 +7,18 @@ import numpy as np
 
 from archscout.errors import ArchscoutError, SpaceError
 from archscout.spaces import Space
+from archscout.spaces.parts import CellPart
 from archscout.study.goal import Goal
 
 COMPUTABLE = ("params", "macs")
 
 
 class ComputedCosts:
-    """Where the space cannot be built, `params` and `macs` are ordinary metrics for the training to report."""
+    """They are computed for a cell that can be built, or wherever `network` says how to build.
+
+    Otherwise `params` and `macs` are ordinary metrics for the training to report: a chain of widths could be any
+    network of the user's own.
+    """
 
     def __init__(self, space: Space, goal: Goal, network: Mapping[str, Any]) -> None:
         self._declared, self._network = space, network
@@ -26,8 +31,11 @@ class ComputedCosts:
         """The space that strategies search."""
 
     def _can_be_built(self) -> bool:
+        codes = self._declared.sample(64, np.random.default_rng(0))
+        if not self._network and not any(isinstance(part, CellPart) for part in self._declared.parts(codes)):
+            return False
         try:
-            for arch in self._declared.decode(self._declared.sample(64, np.random.default_rng(0))):
+            for arch in self._declared.decode(codes):
                 self.of(arch)
         except ArchscoutError:
             if self._network:
