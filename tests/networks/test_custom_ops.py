@@ -1,5 +1,6 @@
 import linecache
 import runpy
+import subprocess
 import sys
 
 import pytest
@@ -13,7 +14,7 @@ from archscout.networks.training import ImageTrainer
 OPS = """
 import math
 import torch.nn.functional as F
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import BatchNorm2d as Norm
 
 import archscout as nas
@@ -26,7 +27,7 @@ def convolution(inputs, outputs, stride):
 
 
 class Base(nn.Module):
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         return self.norm(F.glu(self.conv(x), 1)) / math.sqrt(2)
 
 
@@ -84,6 +85,20 @@ def test_export_needs_the_operations_only_where_the_trainer_did_not_save_them(op
     wider = ["export", "run", "--width", "8", "-o", "wide.py"]
     assert "register_op" in str(CliRunner().invoke(app, wider).exception)
     assert CliRunner().invoke(app, [*wider, "--ops", "my_ops.py"]).exit_code == 0
+
+
+def test_a_scripts_operation_is_trained_and_saved_in_a_worker(ops_file, tmp_path):
+    search = """
+import numpy as np
+from archscout.networks.training import ImageTrainer
+space = nas.EdgeCell(2, ["gated"])
+trainer = ImageTrainer(space, (np.zeros((20, 6, 6)), np.arange(20) % 2), epochs=1, width=2, depth=1, device="cpu")
+nas.Study(space, "accuracy", path="run").run(trainer, budget=1, runner="processes")
+"""
+    ops_file.write_text(OPS + search)
+    subprocess.run([sys.executable, ops_file], check=True)
+    assert "model.pt" in CliRunner().invoke(app, ["export", "run"]).output
+    assert type(runpy.run_path("model.py")["load"]().stage1[0].edge_0_1).__name__ == "Gated"
 
 
 def test_faulty_operations_say_why(torch):

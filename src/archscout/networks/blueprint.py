@@ -11,9 +11,9 @@ Shape: TypeAlias = tuple[int, ...]
 
 
 class Layer(NamedTuple):
-    """The module `maker(*channels, **settings)`. A `maker` that is text names a class of `torch.nn`."""
+    """The module `maker(*channels, **settings)`. `maker` names a class of `torch.nn`, or is a `CustomOp`."""
 
-    maker: str | Callable[..., Any]
+    maker: Any
     shape: Shape
     channels: tuple[int, ...] = ()
     settings: tuple[tuple[str, Any], ...] = ()
@@ -141,9 +141,9 @@ def in_sequence(parts: dict[str, Part]) -> Block:
     return wiring.done("Model", part.shape)
 
 
-def custom_factories(part: Part) -> list[Callable[..., Any]]:
-    """Those of the user's own operations in it, once each."""
+def custom_ops(part: Part) -> list[Any]:
+    """The user's own operations in it, once each."""
     if isinstance(part, Layer):
         return [] if isinstance(part.maker, str) else [part.maker]
     inside = part.parts.values() if isinstance(part, Block) else part.parts
-    return list(dict.fromkeys(factory for inner in inside for factory in custom_factories(inner)))
+    return list(dict.fromkeys(op for inner in inside for op in custom_ops(inner)))

@@ -1,13 +1,15 @@
 """Operations that users define."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from archscout.errors import shown
 from archscout.extras import require, resolve
 from archscout.networks.blueprint import Layer, Shape
+from archscout.networks.inlining import Statements, statements_for
 from archscout.networks.layers import strided
 from archscout.networks.options import NetworkError, text
 
@@ -23,9 +25,22 @@ class CustomOp:
     kind = "custom"
     ratio = 1.0
 
+    def __call__(self, in_channels: int, out_channels: int, stride: int) -> Any:
+        return self.factory(in_channels, out_channels, stride)
+
+    @cached_property
+    def statements(self) -> Statements:
+        return statements_for(self.factory)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker gets the factory without the script around it, so the source is gathered before it leaves."""
+        with suppress(NetworkError):
+            self.statements  # noqa: B018
+        return vars(self)
+
     def layer(self, shape: Shape, outputs: int, stride: int) -> Layer:
         result = strided(shape, outputs, stride)
-        layer = Layer(self.factory, result, (shape[0], outputs), (("stride", stride),))
+        layer = Layer(self, result, (shape[0], outputs), (("stride", stride),))
         if self.cost is None:
             require("torch", "torch")
             from archscout.networks._modules import measure
@@ -68,7 +83,8 @@ def _imported(name: str, path: str) -> CustomOp:
         return CustomOp(name, resolve(path))
     except (ImportError, AttributeError, ValueError) as error:
         raise NetworkError(
-            f"the operation {name!r} cannot be imported from {path!r} ({error}); expected module:name"
+            f"the operation {name!r} cannot be imported from {path!r} ({error}); expected module:name, "
+            "on the import path (for archscout export, pass its file as --ops)"
         ) from error
 
 

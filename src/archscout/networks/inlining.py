@@ -7,13 +7,15 @@ import linecache
 import symtable
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
 from archscout.errors import shown
-from archscout.networks.blueprint import Part, custom_factories
 from archscout.networks.options import NetworkError
+
+Statements = dict[str, str]
+"""By the name that it binds, an import or a definition. Each comes after those that it needs."""
 
 
 def _is_at_hand(module: str | None) -> bool:
@@ -29,7 +31,7 @@ def _functions_of(thing: Any) -> list[Any]:
 
 
 def _source(thing: Any) -> str:
-    """`inspect` finds a class through its module, which a notebook or a worker lacks, so go by one of its methods."""
+    """`inspect` finds a class through its module, which a notebook lacks, so go by one of its methods."""
     if not inspect.isclass(thing) or not (methods := _functions_of(thing)):
         return textwrap.dedent(inspect.getsource(thing))
     code = methods[0].__code__
@@ -66,72 +68,68 @@ def _surroundings(thing: Any) -> dict[str, Any]:
     return known
 
 
-class Inliner:
-    def __init__(self, reserved: Iterable[str], imports: Mapping[str, str]) -> None:
-        """The file has the names `reserved` for its own use, and may have `imports`, which are lines by name."""
-        self.imports: set[str] = set()
-        self.definitions: list[str] = []
-        self.names: dict[Callable[..., Any], str] = {}
-        """What each operation's factory is called in the file."""
-        self.taken: dict[str, Any] = dict.fromkeys(reserved, self) | dict(imports)
+def is_import(statement: str) -> bool:
+    return statement.startswith(("import ", "from "))
 
-    def include_all(self, part: Part) -> None:
-        for factory in custom_factories(part):
-            self.names[factory] = getattr(factory, "__name__", "")
-            self._include(self.names[factory], factory)
 
-    def _include(self, name: str, thing: Any) -> None:
-        line = self._import_line(name, thing)
-        if name in self.taken:
-            if self.taken[name] is not thing and (line is None or self.taken[name] != line):
-                raise NetworkError(f"the exported file would have two things named {name!r}; expected one renamed")
-        else:
-            self.taken[name] = line or thing
-            if line is None:
-                self._define(name, thing)
-        if line:
-            self.imports.add(line)
+def bind(statements: Statements, name: str, statement: str) -> None:
+    if statements.setdefault(name, statement) != statement:
+        raise NetworkError(f"the exported file would have two things named {name!r}; expected one of them renamed")
 
-    def _import_line(self, name: str, thing: Any) -> str | None:
-        if isinstance(thing, ModuleType):
-            package, _, last = thing.__name__.rpartition(".")
-            if not _is_at_hand(thing.__name__):
-                raise NetworkError(f"an operation uses {thing.__name__}; expected only torch and the standard library")
-            if last == name:
-                return f"from {package} import {name}" if package else f"import {name}"
-            return f"import {thing.__name__} as {name}"
-        # The public module first, since torch defines much of what it offers in private ones.
-        homes = ("torch", "torch.nn", "torch.nn.functional", "pathlib", getattr(thing, "__module__", None))
-        for module in filter(_is_at_hand, homes):
-            for own in (name, getattr(thing, "__name__", name)):
-                if callable(thing) and getattr(sys.modules.get(module or ""), own, None) is thing:
-                    return f"from {module} import {own}" + f" as {name}" * (own != name)
-        return None
 
-    def _define(self, name: str, thing: Any) -> None:
-        try:
-            if not callable(thing):
-                ast.literal_eval(repr(thing))
-                self.definitions.append(f"{name} = {thing!r}")
-                return
-            if not thing.__name__.isidentifier():
-                raise TypeError
-            source = _without_registration(_source(thing))
-            table, known = symtable.symtable(source, name, "exec"), _surroundings(thing)
-        except (OSError, TypeError, ValueError, SyntaxError, AttributeError):
-            raise NetworkError(
-                f"the source of {shown(thing)} cannot be copied; expected operations to be written with class or def "
-                "in a file or a notebook, and to refer only to such, to torch and to plain constants"
-            ) from None
+def statements_for(factory: Any) -> Statements:
+    """What defines a class or function without its module. Its own definition is the last."""
+    statements: Statements = {}
+    _include(getattr(factory, "__name__", ""), factory, statements, set())
+    return statements
+
+
+def _include(name: str, thing: Any, statements: Statements, begun: set[tuple[str, int]]) -> None:
+    if (name, id(thing)) in begun:
+        return
+    begun.add((name, id(thing)))
+    statement = _import_line(name, thing)
+    if statement is None:
+        statement, needs = _definition(name, thing)
+        for outer, needed in needs.items():
+            _include(outer, needed, statements, begun)
+    bind(statements, name, statement)
+
+
+def _import_line(name: str, thing: Any) -> str | None:
+    if isinstance(thing, ModuleType):
+        package, _, last = thing.__name__.rpartition(".")
+        if not _is_at_hand(thing.__name__):
+            raise NetworkError(f"an operation uses {thing.__name__}; expected only torch and the standard library")
+        if last == name:
+            return f"from {package} import {name}" if package else f"import {name}"
+        return f"import {thing.__name__} as {name}"
+    # The public module first, since torch defines much of what it offers in private ones.
+    homes = ("torch", "torch.nn", "torch.nn.functional", "pathlib", getattr(thing, "__module__", None))
+    for module in filter(_is_at_hand, homes):
+        for own in (name, getattr(thing, "__name__", name)):
+            if callable(thing) and getattr(sys.modules.get(module or ""), own, None) is thing:
+                return f"from {module} import {own}" + f" as {name}" * (own != name)
+    return None
+
+
+def _definition(name: str, thing: Any) -> tuple[str, dict[str, Any]]:
+    """The statement, and by name what it refers to."""
+    try:
+        if not callable(thing):
+            ast.literal_eval(repr(thing))
+            return f"{name} = {thing!r}", {}
+        if not thing.__name__.isidentifier() or inspect.ismethod(thing):
+            raise TypeError
         if name != thing.__name__:
-            self._include(thing.__name__, thing)
-            self.definitions.append(f"{name} = {thing.__name__}")
-            return
-        for outer in dict.fromkeys(_outer_names(table)):
-            if outer in known:
-                self._include(outer, known[outer])
-            elif outer not in self.taken and not hasattr(builtins, outer):
-                raise NetworkError(f"{name} refers to {outer!r}, which cannot be found; expected it in the same file")
-            elif outer in ("torch", "nn", "Path"):
-                self.imports.add(self.taken[outer])
-        self.definitions.append(source)
+            return f"{name} = {thing.__name__}", {thing.__name__: thing}
+        source = _without_registration(_source(thing))
+        outer, known = dict.fromkeys(_outer_names(symtable.symtable(source, name, "exec"))), _surroundings(thing)
+    except (OSError, TypeError, ValueError, SyntaxError, AttributeError):
+        raise NetworkError(
+            f"the source of {shown(thing)} cannot be copied; expected operations to be written with class or def "
+            "in a file or a notebook, and to refer only to such, to torch and to plain constants"
+        ) from None
+    if lost := [each for each in outer if each not in known and not hasattr(builtins, each)]:
+        raise NetworkError(f"{name} refers to {lost[0]!r}, which cannot be found; expected it at the top of its file")
+    return source, {each: known[each] for each in outer if each in known}

@@ -3,13 +3,13 @@
 import pprint
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import count, groupby
 from typing import Any, NamedTuple
 
-from archscout.networks.blueprint import Block, Call, Layer, Leading, Part, Scaled, Stack, Sum, Value, Zeros
+from archscout.networks.blueprint import Block, Call, Layer, Leading, Part, Scaled, Stack, Sum, Value, Zeros, custom_ops
 from archscout.networks.describe import describe, options_of
-from archscout.networks.inlining import Inliner
+from archscout.networks.inlining import bind, is_import
 from archscout.spaces import Space
 from archscout.spaces.checks import plain
 
@@ -33,9 +33,11 @@ class Trained(NamedTuple):
 def source_of(space: Space, arch: Any, options: Mapping[str, Any], trained: Trained | None = None) -> str:
     """A file that defines `Model`. The user's text goes into it only as literals."""
     blueprint, shape = describe(space, arch, options), options_of(space, arch, options).input_shape
-    inliner = Inliner(_RESERVED, _IMPORTS)
-    inliner.include_all(blueprint)
-    writer = _Writer(inliner)
+    statements = dict.fromkeys(_RESERVED, "") | {name: _IMPORTS[name] for name in _IMPORTS if trained or name != "Path"}
+    for op in custom_ops(blueprint):
+        for name, statement in op.statements.items():
+            bind(statements, name, statement)
+    writer = _Writer(statements)
     model = f"class Model(nn.Module):\n{writer.class_body(blueprint, _Widths(None))}"
     use = "`load()` gives it with its trained weights, and `Model()` with fresh ones"
     about = [
@@ -46,18 +48,15 @@ def source_of(space: Space, arch: Any, options: Mapping[str, Any], trained: Trai
         f"Output: a logit for each of {'CLASSES' if trained else f'{blueprint.shape[0]} classes'}.",
     ]
     constants = {"ARCHITECTURE": plain(arch), "INPUT_SHAPE": shape} | ({"CLASSES": trained.classes} if trained else {})
-    imports = {_IMPORTS["torch"], _IMPORTS["nn"], *inliner.imports, *([_IMPORTS["Path"]] if trained else [])}
-    ordered = sorted(imports, key=lambda line: (line.startswith("from"), line))
+    ordered = sorted(filter(is_import, statements.values()), key=lambda line: (line.startswith("from"), line))
     groups = [[line for line in ordered if line.split()[1].startswith("torch") == own] for own in (False, True)]
     top = [
         '"""' + "\n".join(about) + '\n"""',
         *("\n".join(group) for group in groups if group),
         "\n".join(_constant(name, value) for name, value in constants.items()),
     ]
-    return (
-        "\n\n\n".join(["\n\n".join(top), *inliner.definitions, *writer.definitions, model, *[_LOAD] * bool(trained)])
-        + "\n"
-    )
+    copied = [statement for statement in statements.values() if statement and not is_import(statement)]
+    return "\n\n\n".join(["\n\n".join(top), *copied, *writer.definitions, model, *[_LOAD] * bool(trained)]) + "\n"
 
 
 def _constant(name: str, value: Any) -> str:
@@ -83,9 +82,9 @@ class _Widths(dict[int, str]):
 
 
 class _Writer:
-    def __init__(self, inliner: Inliner) -> None:
+    def __init__(self, taken: Iterable[str]) -> None:
         self.definitions: list[str] = []
-        self._inliner = inliner
+        self._taken = set(taken)
         self._forms = defaultdict[tuple[str, str], list[tuple[str, list[int]]]](list)
         """By name and text without arguments: each definition, and the counts that it first had in those places."""
         self._defined: dict[int, tuple[str, list[int]]] = {}
@@ -104,7 +103,7 @@ class _Writer:
         if isinstance(part, Layer):
             arguments = [widths(channels) for channels in part.channels]
             if not isinstance(part.maker, str):
-                return f"{self._inliner.names[part.maker]}({', '.join([*arguments, str(part.settings[0][1])])})"
+                return f"{part.maker.factory.__name__}({', '.join([*arguments, str(part.settings[0][1])])})"
             arguments += [f"{name}={widths(v) if name == 'groups' else repr(v)}" for name, v in part.settings]
             return f"nn.{part.maker}({', '.join(arguments)})"
         if isinstance(part, Stack) and not part.name:
@@ -137,8 +136,8 @@ class _Writer:
             values = dict(zip(pattern, slots, strict=True))
             if [values[argument] for argument in pattern] == slots:
                 return name, list(values.values())
-        taken = {*self._inliner.taken, *(name for known in self._forms.values() for name, _ in known)}
-        name = next(n for i in count(1) if (n := part.name + f"_{i}" * (i > 1)) not in taken)
+        name = next(n for i in count(1) if (n := part.name + f"_{i}" * (i > 1)) not in self._taken)
+        self._taken.add(name)
         self._forms[part.name, form].append((name, slots))
         self.definitions.append(f"{keyword} {name}{_ARGUMENT.sub('channels', rest) if len(widths) == 1 else rest}")
         return name, list(widths)

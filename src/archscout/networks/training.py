@@ -15,7 +15,7 @@ import numpy as np
 
 from archscout.errors import unknown
 from archscout.extras import require
-from archscout.networks.blueprint import Block, custom_factories
+from archscout.networks.blueprint import Block, custom_ops
 from archscout.networks.describe import bodies_of, describe
 from archscout.networks.export import OPTIONS_FILE, SOURCE_FILE, WEIGHTS_FILE, python_file, write_new, write_whole
 from archscout.networks.images import ImageData, Source, load_images, load_test_images
@@ -134,7 +134,7 @@ class ImageTrainer:
         from archscout.networks._modules import module_of
 
         (blueprint, recipe), data, device = self._plan(arch, epochs), self.data, pick_device(self._device)
-        custom = bool(custom_factories(blueprint))
+        custom = bool(custom_ops(blueprint))
         with seeded(seed, device), own_stream(device):
             fitting = Fitting(module_of(blueprint), recipe, (data.train, data.validation), device, custom)
             for epoch in range(1, recipe.epochs + 1):

@@ -1,5 +1,8 @@
 """`archscout export`: a trial's network as a file that needs only torch."""
 
+import re
+import runpy
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,7 +25,7 @@ def export(
     input_shape: Annotated[str | None, typer.Option(help="Another input, as 3x64x64 or a number of features.")] = None,
     width: Annotated[int | None, typer.Option(help="Another width.")] = None,
     depth: Annotated[int | None, typer.Option(help="Another number of cells in each stage.")] = None,
-    ops: Annotated[Path | None, typer.Option(help="A Python file to run first, which calls register_op.")] = None,
+    ops: Annotated[Path | None, typer.Option(help="The Python file of your own operations, to run first.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
 ) -> None:
     """Write the best network as Python that needs only torch, with its weights if the built-in trainer made them.
@@ -30,9 +33,6 @@ def export(
     With several objectives, each network of the Pareto front gets a file, named after its trial. A network whose
     size is changed comes without weights.
     """
-    import re
-    import runpy
-
     from archscout.networks.export import model_files, python_file, write_new
     from archscout.study.record import Record
 
@@ -41,6 +41,7 @@ def export(
     asked = {"classes": classes, "input_shape": sides, "width": width, "depth": depth}
     changes = {name: value for name, value in asked.items() if value is not None}
     if ops:
+        sys.path.insert(0, str(ops.resolve().parent))
         runpy.run_path(str(ops))
     targets = _targets(record, trial, output)
     exports = [model_files(record.space, t, record.settings.network, changes, file) for file, t in targets.items()]
