@@ -106,7 +106,12 @@ def measure(folder, kills, seed, strategy="default", longest=1.0):
         assert json.loads(metrics)["score"] == -((json.loads(arch)["x"] - 0.3) ** 2) - json.loads(arch)["n"]
     assert not (left := left_behind(folder)), f"left behind: {left}"
     returned = (folder / "returned.txt").read_text().split()
-    return {"kills": kills, "trials": total, "trials interrupted": len(interrupted), "trainings that returned and were redone": len(returned) - total}
+    return {
+        "kills": kills,
+        "trials": total,
+        "trials interrupted": len(interrupted),
+        "trainings that returned and were redone": len(returned) - total,
+    }
 
 
 if __name__ == "__main__":

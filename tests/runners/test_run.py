@@ -196,3 +196,4 @@ def test_a_study_writes_its_tables(new_study, tmp_path):
     assert study.to_csv(tmp_path / "trials.csv").count("\n") == 4
     assert (tmp_path / "trials.csv").exists()
     assert str(study.best.arch) in study.to_json()
+    assert str(study.best.arch) in study._repr_html_()

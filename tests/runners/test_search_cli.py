@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from support import run_cli
 
 import archscout as nas
 
@@ -185,6 +186,15 @@ def test_ask_and_tell_from_a_file_or_its_folder(cli, project, monkeypatch):
     ]
     assert json.loads(cli("ask", config).out) == asked[4]
     assert "keeps its result" in cli("tell", folder, 0, "9").err
+
+
+def test_ask_on_a_folder_takes_no_other_projects_rule_of_the_same_name(cli, project, tmp_path):
+    cli("ask", project("", 'where = "user_code.py:even"'))
+    (tmp_path / "user_code.py").write_text("def even(arch): return True")
+    elsewhere = run_cli("ask", "project/runs/search", cwd=tmp_path, env={"PYTHONSAFEPATH": "1"})
+    assert "user_code:even cannot be imported from here" in elsewhere.stderr
+    beside = run_cli("ask", "runs/search", cwd=tmp_path / "project", env={"PYTHONSAFEPATH": "1"})
+    assert json.loads(beside.stdout)["id"] == 1
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The user's Python functions that a search.toml names."""
 
+import os
 import sys
 import traceback
 from importlib import import_module
@@ -7,6 +8,20 @@ from pathlib import Path
 
 from archscout.config.source import Fault, Place, dotted
 from archscout.errors import shown, unknown
+
+_NOTE = "code_folder.txt"
+
+
+def note_code_folder(study: Path, folder: Path) -> None:
+    (study / _NOTE).write_bytes(bytes(folder.resolve()))
+
+
+def allow_imports_from_here(study: Path) -> None:
+    """Let a saved study find its rules in the working directory, unless that is another project's, with its own."""
+    note = study / _NOTE
+    home = Path(os.fsdecode(note.read_bytes())) if note.is_file() else None
+    if not home or not home.is_dir() or home.samefile("."):
+        sys.path.append(str(Path.cwd()))
 
 
 def import_path(reference: object, folder: Path, place: Place) -> str:

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from archscout.config.code import import_path, load_function
+from archscout.config.code import import_path, load_function, note_code_folder
 from archscout.config.schema import TOP_LEVEL, checked
 from archscout.config.source import ConfigError, Fault, Source
 from archscout.config.space import SpaceReader
@@ -190,6 +190,8 @@ class Search:
         }
         options = self._defaults(saved) | {name: value for name, value in options.items() if value is not None}
         study = Study(self.space, **self.direction, path=path, seed=settings.seed, task=task, **options)
+        if study.path and (self._spaces.rules or hints):
+            note_code_folder(study.path, self.folder)
         for arch in settings.enqueue:
             study.enqueue(arch)
         if saved and (dropped := _rules(saved.space) - _rules(self.space)):

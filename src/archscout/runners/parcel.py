@@ -19,7 +19,9 @@ class _Packer(cloudpickle.Pickler):
         self._seen = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
 
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, type | FunctionType) and (module := sys.modules.get(name := obj.__module__)):
+        module = sys.modules.get(obj.__module__) if isinstance(obj, type | FunctionType) else None
+        if module is not None:
+            name = obj.__module__
             if name == "__main__" and vars(module).get(obj.__name__) is obj:
                 self.from_main[obj.__name__] = obj
             if name not in self._seen:

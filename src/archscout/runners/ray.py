@@ -130,6 +130,7 @@ def _start_private(ray: Any, cpus: int) -> None:
     from ray._private import node, ray_constants
 
     private = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    private["SPT_NOENV"] = "1"  # Or Ray's process titles overwrite the mark by which a resumed run clears them up.
     with (
         mock.patch.dict(os.environ, private),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from archscout.errors import Exhausted
+from archscout.errors import Exhausted, LostFunction, StudyError
 
 Target = Annotated[Path, typer.Argument(help="A search.toml, or a study's folder.", show_default=False)]
 NOTHING_LEFT = 3
@@ -28,23 +28,26 @@ def ask(
     budget: Annotated[int | None, typer.Option(min=0, help="The study's total, in place of the file's.")] = None,
 ) -> None:
     """Print the next trials, a line of JSON each. Exits with 3 once the budget or the space is used up."""
+    from archscout.config import read_search
+    from archscout.config.code import allow_imports_from_here
     from archscout.facade import Study
     from archscout.study.budget import Budget
 
     total = None if budget is None else Budget(budget)
     if declares(target):
-        from archscout.config import read_search
-
         declared = read_search(target)
         study, total = declared.open_study(), total or declared.budget
     else:
-        sys.path.append(str(Path.cwd()))  # Where the study's rules and hints are looked for.
         study = Study.open(target)
+        allow_imports_from_here(study.path or target)
     for handed_out in range(count):
         try:
             trial, reason = study.claim(total, None), "the budget is spent"
         except Exhausted:
             trial, reason = None, "no untried architecture is left"
+        except LostFunction as error:
+            lost = str(error).partition(",")[0]
+            raise StudyError(f"{lost} from here; expected ask to be run beside it, or on the search.toml") from None
         if trial is None:
             print(f"No more trials: {reason}.", file=sys.stderr)
             raise typer.Exit(0 if handed_out else NOTHING_LEFT)

@@ -125,6 +125,8 @@ def declared_search(target: str, overrides: dict[str, Any], rules: list[str]) ->
 
 
 def _run(declared: "Search", quiet: bool) -> None:
+    from archscout.exchange.summary import counted
+
     if not (budget := declared.budget):
         raise StudyError(
             "there is no budget; expected budget, epoch_budget or time_budget, in the file or as an option"
@@ -133,7 +135,8 @@ def _run(declared: "Search", quiet: bool) -> None:
     study = declared.open_study()
     if not quiet:
         name = study.settings.task or "your space"
-        resumed = f", resuming after {study.trainings:,} trainings" if study.trainings else ""
+        done = study.trainings - len(study.trials_in("running"))
+        resumed = f", resuming after {counted(done, 'training')}" if done else ""
         say(f"Searching {name} with seed {study.settings.seed}{resumed}" + (f", in {study.path}" if study.path else ""))
     try:
         with _progress(study, budget.trainings, quiet, declared.benchmark is not None) as show:
@@ -151,7 +154,7 @@ def _run(declared: "Search", quiet: bool) -> None:
                 study.retrain(train, retrain.top, retrain.runs, on_finish=show, **options)
     except KeyboardInterrupt:
         kept = "the same command resumes it" if study.path else "without --out, it is not saved"
-        say(f"Stopped after {study.trainings:,} trainings; {kept}.", error=True)
+        say(f"Stopped after {counted(study.trainings, 'training')}; {kept}.", error=True)
         raise typer.Exit(130) from None
     if not quiet:
         say()
