@@ -22,7 +22,7 @@ class _Packer(cloudpickle.Pickler):
         module = sys.modules.get(obj.__module__) if isinstance(obj, type | FunctionType) else None
         if module is not None:
             name = obj.__module__
-            if name == "__main__" and vars(module).get(obj.__name__) is obj:
+            if name == "__main__" and obj is vars(module).get(obj.__name__, ...):
                 self.from_main[obj.__name__] = obj
             if name not in self._seen:
                 self._seen.add(name)
