@@ -34,3 +34,17 @@ SPACES = {
 
 def any_score(arch):
     return zlib.crc32(json.dumps(arch, sort_keys=True).encode()) % 1000 / 10
+
+
+_TREES = {"initial": 6, "batch": 4, "pool": 200, "predictor": {"trees": 15, "rate": 0.3}}
+GENETIC = {"initial": 6, "batch": 4, "interval": 2, "population": 20, "offspring": 30}
+QUICK = {
+    "s2i": _TREES,
+    "s2i-one-shot": _TREES,
+    "boosted-trees": _TREES,
+    "weaknas": _TREES | {"top": 10},
+    "bananas": {"initial": 6, "batch": 4, "pool": 30, "predictor": {"members": 2, "steps": 15}},
+    "local-search": {"initial": 6},
+    "itp-enas": GENETIC | {"surrogate": "forest", "predictor": {"trees": 5, "orders": 4}},
+}
+"""Settings under which the published searches reach their models within a few trials."""

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from archscout.version import VERSION
+
 if TYPE_CHECKING:
     from archscout.errors import ArchscoutError as ArchscoutError
     from archscout.errors import Exhausted as Exhausted
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from archscout.spaces import Space as Space
     from archscout.study.trial import Trial as Trial
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # Names load on first use, so that the command line starts without NumPy or Numba.
 _NAMES = {

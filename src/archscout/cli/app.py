@@ -7,16 +7,16 @@ from typing import Annotated
 
 import typer
 
-from archscout import __version__
 from archscout.cli import commands
 from archscout.errors import ArchscoutError
+from archscout.version import VERSION
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"archscout {__version__}")
+        print(f"archscout {VERSION}")
         raise typer.Exit
 
 

@@ -13,7 +13,6 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from archscout import __version__
 from archscout.errors import SpaceError
 from archscout.exchange.columns import arch_columns, as_text
 from archscout.exchange.files import write_text
@@ -24,6 +23,7 @@ from archscout.report.charts import MOST_DOTS, PLOTS, NothingToPlot, chart
 from archscout.report.drawing import draw
 from archscout.study.record import Record
 from archscout.study.trial import Network
+from archscout.version import VERSION
 
 MAX_TABLE_ROWS = 100_000
 _MOST_COLUMNS, _LONGEST_CELL, _MOST_CHARACTERS = 60, 2000, 40_000_000
@@ -114,7 +114,7 @@ def report_html(study: Record) -> str:
             style=_asset("report.css"),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            version=__version__,
+            version=VERSION,
             written=time.strftime("%Y-%m-%d %H:%M %Z"),
         )
     )

@@ -51,6 +51,8 @@ def difference(old: Settings, new: Settings, old_space: dict[str, Any], new_spac
     for name in ("task", "maximize", "minimize"):
         if getattr(old, name) != getattr(new, name):
             return f"its {name} is {shown(getattr(old, name))}, not {shown(getattr(new, name))}"
+    if old.network and old.network != new.network:
+        return f"its network options are {shown(old.network)}, not {shown(new.network)}"
     if old.epochs[-1:] != new.epochs[-1:]:
         return f"its full schedule is {max(old.epochs, default=None)} epochs, not {max(new.epochs, default=None)}"
     return conflict(old_space, new_space, "its space")

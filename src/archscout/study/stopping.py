@@ -4,18 +4,21 @@ import numpy as np
 
 from archscout.predictors.curves import extrapolate
 from archscout.predictors.warps import for_search
+from archscout.strategies.acquisition import log_improvement
 from archscout.study.goal import Goal, number
 from archscout.study.ledger import Ledger, signed_curve
 from archscout.study.trial import Metrics, Trial
 
-_BENEFIT_OF_THE_DOUBT = 1.0
-"""In standard errors."""
+_RECENT = 20
+_PATIENCE = 0.07
+"""Finished trials are the survivors, and so overstate what a new one would give."""
 
 
 def should_stop(trial: Trial, costs: Metrics, ledger: Ledger, goal: Goal) -> bool:
-    """Whether the trial is heading for a score that a finished one beats, at no worse a value of any other objective.
+    """Whether a new trial promises far more gain per epoch than finishing this one does.
 
-    Trials that the user asked for by name always run to their end.
+    Where curves tell nothing, the two promise the same, and so nothing is stopped. The score to beat is that of the
+    finished trials that are no worse in any other objective. Enqueued and retrained trials are never stopped.
     """
     curve = signed_curve(trial, goal)
     complete = [other for other in ledger.in_state("complete") if other.epochs == trial.epochs]
@@ -31,7 +34,12 @@ def should_stop(trial: Trial, costs: Metrics, ledger: Ledger, goal: Goal) -> boo
     # An objective that is not known yet is taken to match the best so far.
     as_good = (scores[:, 1:] >= np.where(np.isnan(others), scores[:, 1:].max(axis=0), others)).all(axis=1)
     warp = for_search(signed(complete)[:, 0])
-    guess = extrapolate(curve, [ledger.curves[other.id] for other in complete], warp.targets)
+    finished = [ledger.curves[other.id] for other in complete]
+    guess = extrapolate(curve, finished, warp.targets)
     if guess is None or not as_good.any():
         return False
-    return bool(guess[0] + _BENEFIT_OF_THE_DOUBT * guess[1] < warp(scores[as_good, 0].max()))
+    recent, to_beat = warp.targets[-_RECENT:], float(warp(scores[as_good, 0].max()))
+    means, sds = np.array([guess, (recent.mean(), recent.std() + 0.1)]).T
+    going_on, starting_anew = log_improvement(means, sds, to_beat)
+    left = 1 - max(curve) / max(max(other, default=0) for other in finished)
+    return bool(going_on < starting_anew + np.log(_PATIENCE * left))

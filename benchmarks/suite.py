@@ -1,0 +1,107 @@
+"""The tuning suite: the default search's speed-up over the best peer of each task, and the README's figure.
+
+The peers are rerun, unless --recorded is given. Syne Tune's CQR is slow, so it is rerun only with --cqr. The curves in
+the data folder's peers.csv stand in for each peer that is not rerun.
+"""
+
+import csv
+from pathlib import Path
+
+import common
+import numpy as np
+import peers
+import suite_tasks
+
+from archscout.benchmarks.repeat import search_once
+
+BUDGET = 100
+PEERS = ("random", "evolution", "optuna-tpe", "optuna-gp", "bananas", "weaknas", "s2i", "itp-enas")
+FIGURE = Path(__file__).resolve().parents[1] / "docs" / "suite.png"
+
+
+def curve(task, method, seed):
+    """The best score after each distinct training."""
+    benchmark = suite_tasks.load(task)
+    if method in peers.OPTUNA:
+        rows = peers.optuna_search(benchmark, method, BUDGET, seed)
+    elif method == "syne-tune-cqr":
+        rows = peers.cqr_search(benchmark, BUDGET, seed)
+    else:
+        rows = search_once(benchmark, method, BUDGET, seed, until_best=True)
+    return common.best_so_far(benchmark.scores[rows], BUDGET)
+
+
+def recorded(task):
+    with (suite_tasks.DATA / "peers.csv").open() as file:
+        return {row[1]: np.array(row[2:], float) for row in csv.reader(file) if row[0] == task.removeprefix("opaque:")}
+
+
+def speed_up(ours, peer):
+    """How many times as many trainings the peer needs to reach the lower of the two final means."""
+    target = min(ours[-1], peer[-1])
+    return common.trainings_to(peer, target) / common.trainings_to(ours, target)
+
+
+def suite_speed_up(curves, rivals):
+    least = [min(speed_up(curves[task].mean(axis=0), peer) for peer in rivals[task].values()) for task in curves]
+    return np.exp(np.mean(np.log(least)))
+
+
+def draw(curves, rivals):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    axes, trainings = figure.subplots(), np.arange(1, BUDGET + 1)
+    means = {task: {"archscout": runs.mean(axis=0), **rivals[task]} for task, runs in curves.items()}
+    everywhere = set.intersection(*map(set, means.values()))
+
+    def regret(task, name):
+        best = suite_tasks.load(task).best_score
+        return (best - means[task][name]) / (best - means[task]["random"][-1])
+
+    regrets = {name: np.mean([regret(task, name) for task in means], axis=0) for name in everywhere}
+    for name in sorted(regrets, key=lambda name: -regrets[name][-1]):
+        style = {"color": "black", "linewidth": 2.8} if name == "archscout" else {"linewidth": 1.3}
+        axes.plot(trainings, regrets[name], label=name, **style)
+    axes.set(xlim=(1, BUDGET), ylim=(0, 3), xlabel="trainings", ylabel="gap to the best network (random at 100 = 1)")
+    axes.set_title(f"Mean over {len(means)} tabular tasks; lower is better", loc="left")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, ncols=2)
+    figure.savefig(FIGURE, dpi=110)
+
+
+def main():
+    parser = common.options(__doc__, seeds=50)
+    parser.add_argument("--peer-seeds", type=int, default=10)
+    parser.add_argument("--peers", nargs="*", default=PEERS, help="the peers to rerun")
+    parser.add_argument("--recorded", action="store_true", help="rerun no peer, and draw nothing")
+    parser.add_argument("--cqr", action="store_true")
+    parser.add_argument("--opaque", action="store_true", help="the cell tasks, with names that mean nothing")
+    args = parser.parse_args()
+    rerun = [] if args.recorded or args.opaque else [*args.peers, *["syne-tune-cqr"] * args.cqr]
+    tasks = [f"opaque:{task}" for task in suite_tasks.SUITE[:6]] if args.opaque else suite_tasks.SUITE
+
+    curves, rivals = {}, {}
+    for task in tasks:
+        curves[task], rivals[task] = np.array(common.over_seeds(args, curve, task, "default")), recorded(task)
+        for name in rerun:
+            runs = common.over_seeds(args, curve, task, name, seeds=args.peer_seeds, peer=True)
+            rivals[task][name] = np.mean(runs, axis=0)
+        ours, best = curves[task].mean(axis=0), suite_tasks.load(task).best_score
+        least, name = min((speed_up(ours, peer), name) for name, peer in rivals[task].items())
+        to_best = np.median([common.trainings_to(run, best) for run in curves[task]])
+        print(
+            f"{task:<34} {least:5.2f} over {name:<14} at 100: {common.spread(curves[task][:, -1], 3)} against "
+            f"{rivals[task][name][-1]:.3f}; median trainings to the best {to_best}",
+            flush=True,
+        )
+    rng = np.random.default_rng(0)
+    again = [suite_speed_up({t: rng.choice(c, len(c)) for t, c in curves.items()}, rivals) for _ in range(400)]
+    low, high = np.percentile(again, [2.5, 97.5])
+    print(f"speed-up {suite_speed_up(curves, rivals):.2f} (95% bootstrap over our seeds: {low:.2f} to {high:.2f})")
+    if rerun:
+        draw(curves, rivals)
+
+
+if __name__ == "__main__":
+    main()

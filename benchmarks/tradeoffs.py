@@ -1,0 +1,78 @@
+"""Latency caps, and accuracy against latency, on NAS-Bench-201 CIFAR-10 validation, beside Optuna.
+
+Each line gives the trainings that our mean curve needs to reach the best peer's mean result at 100.
+"""
+
+import common
+import latency_tables
+import numpy as np
+
+import archscout as nas
+from archscout.strategies.pareto import front
+
+BUDGET = 100
+
+
+def ours(device, goal, seed):
+    table = latency_tables.load(device)
+    study = nas.Study(table.space, maximize="accuracy", seed=seed, **goal)
+    study.run(table, budget=BUDGET)
+    return table.rows(table.space.encode([trial.arch for trial in study.trials]))
+
+
+def best_under_cap(table, cap, rows):
+    """Until a run meets the cap, it has the table's worst accuracy."""
+    scores = np.where(table.metrics["latency"][rows] <= cap, table.scores[rows], table.scores.min())
+    return common.best_so_far(scores, BUDGET)
+
+
+def hypervolume(table, rows):
+    """Up to the table's worst accuracy and highest latency."""
+    latency = table.metrics["latency"]
+    points = np.column_stack([table.scores[rows] - table.scores.min(), latency.max() - latency[rows]])
+    points = points[front(points)]
+    return points[:, 0] @ np.diff(points[:, 1], prepend=0)
+
+
+def volume_curve(table, rows):
+    """In percent of the true front's."""
+    whole = hypervolume(table, np.arange(len(table)))
+    return np.array([100 * hypervolume(table, rows[: n + 1]) / whole for n in range(BUDGET)])
+
+
+def report(title, curves, digits):
+    ours = np.array(curves.pop("ours"))
+    finals = {name: np.array(runs)[:, -1] for name, runs in curves.items()}
+    needed = common.trainings_to(ours.mean(axis=0), max(final.mean() for final in finals.values()))
+    others = "  ".join(f"{name} {common.spread(final, digits)}" for name, final in finals.items())
+    at = "  ".join(f"at {n} {common.spread(ours[:, n - 1], digits)}" for n in (40, BUDGET))
+    print(f"{title:<16} {needed:>4} trainings | ours {at} | {others}", flush=True)
+
+
+def main():
+    args = common.options(__doc__, seeds=20).parse_args()
+    for device in latency_tables.DEVICES:
+        table = latency_tables.load(device)
+        for percentile in (10, 25, 50):
+            cap = latency_tables.cap(device, percentile)
+            runs = {
+                name: common.over_seeds(args, latency_tables.peer_under_cap, name, device, percentile, peer=True)
+                for name in ("optuna-tpe", "optuna-gp")
+            }
+            runs["ours"] = common.over_seeds(args, ours, device, {"limits": {"latency": cap}})
+            curves = {name: [best_under_cap(table, cap, rows) for rows in each] for name, each in runs.items()}
+            report(f"{device} cap {percentile}%", curves, 2)
+    for device in latency_tables.DEVICES:
+        table = latency_tables.load(device)
+        runs = {
+            name: common.over_seeds(args, latency_tables.peer_front, name, device, peer=True)
+            for name in ("optuna-nsga2", "optuna-tpe", "optuna-gp")
+        }
+        runs["ours"] = common.over_seeds(args, ours, device, {"minimize": "latency"})
+        report(
+            f"{device} front", {name: [volume_curve(table, rows) for rows in each] for name, each in runs.items()}, 3
+        )
+
+
+if __name__ == "__main__":
+    main()
