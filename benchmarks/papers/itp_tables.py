@@ -29,6 +29,7 @@ def table2(options):
     tasks = ("cifar10", "cifar100", "imagenet16")
     header("search", *(f"{task} {split}" for task in tasks for split in ("validation", "test")))
     rows = {"itp-enas, 424": (LARGE, 424), "itp-enas, 100": (SMALL, 100)}
+    rows["itp-enas, random opening, 100"] = SMALL | {"spread": False}, 100
     rows |= {f"{name}, 100": (name, 100) for name in ("s2i", "bananas", "local-search", "evolution", "random")}
     for label, (strategy, budget) in kept(rows, options).items():
         cells = []
@@ -45,7 +46,8 @@ def _taus(method, labels, options):
 def table3(options):
     """Kendall's tau on 5,000 unseen cells of NAS-Bench-101, with validation accuracy as the label."""
     header("predictor", "424 labels", "1,000 labels")
-    rows = {"itp network": "itp", "itp network, raw labels": {"name": "itp", "targets": "raw"}}
+    rows = {f"itp, {targets}": {"name": "itp", "targets": targets} for targets in ("ranks", "log-gap", "raw")}
+    rows["s2i, 60 diverse proxies"] = {"name": "s2i", "proxies": "diverse", "proxy_count": 60}
     rows |= {name: name for name in ("itp-forest", "s2i", "boosted-trees", "bananas")}
     for label, method in kept(rows, options).items():
         line(label, *(_taus(method, labels, options) for labels in (424, 1000)))

@@ -28,6 +28,7 @@ def test_an_edge_cell_becomes_a_graph_of_eight_vertices():
     arcs = np.argwhere(encoding(np.full((1, 6), 3.0))[0, :64].reshape(8, 8)).tolist()
     assert arcs == [[0, 1], [0, 2], [0, 4], [1, 3], [1, 5], [2, 6], [3, 6], [4, 7], [5, 7], [6, 7]]
     assert len(np.unique(encoding.orders, axis=0)) == 720
+    assert [total for total in encoding.totals(np.full((1, 6), 3.0))[0] if total] == [3, 4, 3, 6]
 
 
 @pytest.mark.parametrize("space", [nas.NodeCell(), nas.NodeCell(10, 14)], ids=["all orders", "sampled orders"])

@@ -113,6 +113,16 @@ def test_itp_enas_trains_once_a_batch_and_ends_with_one_final_pick(monkeypatch):
         study.ask()
 
 
+def test_itp_enas_opens_with_unlike_networks():
+    def least_gap(seed, spread):
+        study = study_of("itp-enas", nas.Float(0, 1), {"population": 200, "spread": spread}, seed=seed)
+        return np.diff(sorted(advance(study, 6))).min()
+
+    assert (
+        min(least_gap(seed, True) for seed in range(4)) > 0.09 > np.mean([least_gap(seed, False) for seed in range(4)])
+    )
+
+
 def test_itp_enas_has_the_papers_settings():
     def symbols(**settings):
         search = make_strategy({"name": "itp-enas", **settings})

@@ -39,6 +39,12 @@ class IsomorphicEncoding:
     def __call__(self, codes: Codes) -> Array:
         return joined(map(self._columns, self._space.parts(codes)))
 
+    def totals(self, codes: Codes) -> Array:
+        """The sums of the columns that the orders exchange, such as all wires that leave the input."""
+        family = self.orders.min(axis=0)
+        columns = np.argsort(family, kind="stable")
+        return np.add.reduceat(self(codes)[:, columns], np.unique(family[columns], return_index=True)[1], axis=1)
+
     def _columns(self, part: Part) -> Array:
         if not isinstance(part, CellPart):
             return plain_columns(part)

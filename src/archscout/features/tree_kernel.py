@@ -109,7 +109,8 @@ def _run(first: Forest, second: Forest, rivals: Array, spans: Array, paired: boo
 def similarity(first: Forest, second: Forest, lam: float, mu: float) -> Array:
     """The normalised kernel, from 0 to 1."""
     own, other = log_self_kernel(first, lam, mu), log_self_kernel(second, lam, mu)
-    return np.exp(log_kernel(first, second, lam, mu) - (own[:, None] + other) / 2)
+    # The logs of very dense graphs are so large that rounding alone can take their difference above 0.
+    return np.exp(np.minimum(log_kernel(first, second, lam, mu) - (own[:, None] + other) / 2, 0))
 
 
 @jit
@@ -172,7 +173,7 @@ def _kernels(
     rows: Array,
     logs: bool | None,
 ) -> None:
-    """For each a of `rows` fill `result[a, b]`; or if `paired`, `result[a, 0]` with the kernel of the two forests' trees number a.
+    """For each a of `rows`, fill `result[a, b]`; or if `paired`, `result[a, 0]` with the kernel for b = a.
 
     `rivals` lists the (column of `result`, vertex) of `second`. Vertex u of tree a meets those from `spans[0, a, u]`
     up to `spans[1, a, u]`, which include all of its type. Unsigned indices spare Numba its checks for negative ones,

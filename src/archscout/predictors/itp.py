@@ -38,6 +38,7 @@ class ItpModel(IsomorphicModel):
     Args:
         module: a function from the width of the encoding to a new `torch.nn.Module` that maps (rows, width) to one
             value a row. The default is a perceptron with the layers in `hidden`.
+        weight_decay: beta, times the number of networks. Like a prior, it matters less as results accumulate.
         augment, isomorphic_loss, isomorphic_mean: the method's three parts, which an ablation turns off.
         device: where to train. The default is a GPU if there is one.
     """
@@ -51,12 +52,12 @@ class ItpModel(IsomorphicModel):
         steps: int = 1000,
         batch: int = 256,
         rate: float = 5e-3,
-        weight_decay: float = 1e-4,
+        weight_decay: float = 0.1,
         orders: int = MOST_ORDERS,
         augment: bool = True,
         isomorphic_loss: bool = True,
         isomorphic_mean: bool = True,
-        targets: str = "log-gap",
+        targets: str = "ranks",
         device: str | None = None,
     ) -> None:
         super().__init__(space, orders, targets)
@@ -70,7 +71,7 @@ class ItpModel(IsomorphicModel):
             count("steps", steps),
             count("batch", batch, 2),
             number("rate", rate, 1e-9, 1),
-            number("weight_decay", weight_decay, 0, 1),
+            number("weight_decay", weight_decay, 0, 1000),
             flag("augment", augment),
             flag("isomorphic_loss", isomorphic_loss),
             flag("isomorphic_mean", isomorphic_mean),
@@ -85,7 +86,7 @@ class ItpForest(IsomorphicModel):
     """A random forest on the isomorphic encodings. Each tree learns from `rows` of them, so memory stays bounded."""
 
     def __init__(
-        self, space: Space, *, trees: int = 30, rows: int = 10_000, orders: int = 120, targets: str = "log-gap"
+        self, space: Space, *, trees: int = 30, rows: int = 10_000, orders: int = 120, targets: str = "ranks"
     ) -> None:
         super().__init__(space, orders, targets)
         self._trees, self._rows = count("trees", trees), count("rows", rows)

@@ -98,7 +98,8 @@ class Training:
         members, variants = min(count, self.batch), count if self.augment else 1
         batch = min(self.batch, n * variants)
         # Adam's weight_decay adds its multiple of W to the gradient, and the gradient of beta |W|^2 is 2 beta W.
-        optimiser = torch.optim.Adam(module.parameters(), self.rate, weight_decay=2 * self.weight_decay, fused=True)
+        beta = self.weight_decay / n
+        optimiser = torch.optim.Adam(module.parameters(), self.rate, weight_decay=2 * beta, fused=True)
         for step in range(self.steps):
             optimiser.param_groups[0]["lr"] = self.rate * min(1, 2 - 2 * step / self.steps)
             if batch < n * variants:

@@ -11,12 +11,13 @@ import numpy as np
 
 from archscout.arrays import Array, Codes, Rng, first_of_each
 from archscout.errors import Exhausted
-from archscout.predictors.options import count, number, one_of
+from archscout.features.isomorphic import IsomorphicEncoding
+from archscout.predictors.options import count, flag, number, one_of
 from archscout.predictors.regression import Regression
 from archscout.spaces import Space
 from archscout.strategies.candidates import fresh, untried
 from archscout.strategies.protocol import History, Proposal
-from archscout.strategies.rounds import Rounds, from_results, pack, unpack
+from archscout.strategies.rounds import Rounds, checked_settings, from_results, pack, unpack
 
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {"initial": 30, "batch": 30, "interval": 5, "cap": None},
@@ -39,6 +40,7 @@ def itp_enas(
     crossover: float = 0.5,
     mutation: float = 0.1,
     final_generations: int = 10,
+    spread: bool = True,
     surrogate: str = "network",
     predictor: Mapping[str, Any] | None = None,
 ) -> "ItpEnas":
@@ -46,12 +48,14 @@ def itp_enas(
     given = {"initial": initial, "batch": batch, "interval": interval, "cap": cap}
     return ItpEnas(
         method=_SURROGATES[one_of("surrogate", surrogate, _SURROGATES)],
-        predictor=predictor,
+        # A search needs the order of the best networks, which ranks flatten.
+        predictor={"targets": "log-gap", **checked_settings(predictor)},
         population=count("population", population),
         offspring=count("offspring", offspring),
         crossover=number("crossover", crossover, 0, 1),
         mutation=number("mutation", mutation, 0, 1),
         final_generations=count("final_generations", final_generations),
+        spread=flag("spread", spread),
         **PRESETS[one_of("preset", preset, PRESETS)] | {name: v for name, v in given.items() if v is not None},
     )
 
@@ -59,6 +63,17 @@ def itp_enas(
 def mix(first: Codes, second: Codes, share: float, rng: Rng) -> Codes:
     """Each gene from `second` with this probability, or from whichever parent has it."""
     return np.where(~np.isnan(second) & ((rng.random(first.shape) < share) | np.isnan(first)), second, first)
+
+
+def _farthest_first(x: Array, n: int) -> list[int]:
+    """Up to `n` rows, each the farthest from those before it, with every column standardised."""
+    x = x / np.maximum(x.std(axis=0), 1e-6)
+    chosen, distances = [], np.full(len(x), np.inf)
+    for _ in range(min(n, len(x))):
+        chosen.append(row := int(distances.argmax()))
+        distances = np.minimum(distances, ((x - x[row]) ** 2).sum(axis=1))
+        distances[row] = -1
+    return chosen
 
 
 class _Fitness:
@@ -86,6 +101,7 @@ class ItpEnas(Rounds):
     crossover: float
     mutation: float
     final_generations: int
+    spread: bool
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -101,6 +117,16 @@ class ItpEnas(Rounds):
         # The last batch is cut short, so that the final pick is within the cap.
         memory = {name: value for name, value in history.memory.items() if name != "batch"}
         return super().choose(space, replace(history, memory=memory), rng)
+
+    def opening(self, space: Space, history: History, n: int, rng: Rng) -> Codes:
+        """The paper leaves open which N_init of the P random individuals are trained.
+
+        A surrogate that has seen a trait only in poor networks avoids it for good, so the most unlike are taken.
+        """
+        if not self.spread or n == 1:
+            return super().opening(space, history, n, rng)
+        individuals = fresh(space, history, max(self.population, n), rng)
+        return individuals[_farthest_first(IsomorphicEncoding(space).totals(individuals), n)]
 
     def plan(self, space: Space, history: History, model: Regression, rng: Rng) -> tuple[Codes, dict[str, Any]]:
         newcomers = fresh(space, history, max(self.population - len(history), self.batch), rng)

@@ -38,6 +38,12 @@ def unpack(text: str, width: int) -> Array:
     return np.frombuffer(zlib.decompress(base64.b64decode(text)), "<f8").reshape(-1, width).copy()
 
 
+def checked_settings(predictor: Any) -> Mapping[str, Any]:
+    if not isinstance(predictor, Mapping | None):
+        raise StudyError(f"predictor is {shown(predictor)}; expected a dict of settings for the strategy's predictor")
+    return predictor or {}
+
+
 def lessons(history: History) -> tuple[Codes, Array]:
     """The complete trials, then the failed ones with the worst score, so that a search learns to avoid them."""
     (codes, scores), failed = history.results(), history.codes[history.status == FAILED]
@@ -50,7 +56,7 @@ def from_results(model: Regression, history: History, rng: Rng) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Rounds(OneAtATime):
-    """`initial` random trials, then batches of `batch`. `predictor` has the settings of the model named by `method`."""
+    """`initial` opening trials, then batches of `batch`. `predictor` has the settings of the model named by `method`."""
 
     method: str
     predictor: Mapping[str, Any] | None = None
@@ -60,12 +66,15 @@ class Rounds(OneAtATime):
     def __post_init__(self) -> None:
         count("initial", self.initial, 2)
         count("batch", self.batch)
-        if not isinstance(self.predictor, Mapping | None):
-            raise StudyError(f"predictor is {shown(self.predictor)}; expected a dict of settings for {self.method!r}")
+        checked_settings(self.predictor)
 
     @abstractmethod
     def plan(self, space: Space, history: History, model: Regression, rng: Rng) -> tuple[Codes, dict[str, Any]]:
         """Fit the new `model`, and return one or more untried networks, best first, and what to remember."""
+
+    def opening(self, space: Space, history: History, n: int, rng: Rng) -> Codes:
+        """From 1 to `n` of the networks to train before there is a predictor."""
+        return fresh(space, history, 1, rng)
 
     def ready(self, history: History) -> bool:
         """With many workers most first trials may still be running, and a batch planned on the few would be wasted."""
@@ -81,18 +90,20 @@ class Rounds(OneAtATime):
             waiting = unpack(memory["batch"], space.width + 1)
             if len(waiting := waiting[~history.tried(space.keys(waiting[:, 1:]))]):
                 return _first(waiting, memory)
-        if not self.ready(history):
+        predicted = None
+        if self.ready(history):
+            model = self._model(space)
+            codes, memory = self.plan(space, history, model, rng)
+            predicted = model.predict(codes) if self.predicts_the_objective(history) else None
+        else:
             if not memory:
                 self._model(space)  # A wrong setting is better found before the first training than after many.
-            return Proposal(fresh(space, history, 1, rng), memory | {"checked": True})
-        model = self._model(space)
-        codes, memory = self.plan(space, history, model, rng)
-        predicted = model.predict(codes) if self.predicts_the_objective(history) else np.full(len(codes), np.nan)
-        waiting = np.column_stack([predicted, codes])
+            codes = self.opening(space, history, max(self.initial - len(history), 1), rng)
+        waiting = np.column_stack([np.full(len(codes), np.nan) if predicted is None else predicted, codes])
         return _first(waiting, memory | {"batch": pack(waiting)})
 
     def _model(self, space: Space) -> Regression:
-        return cast(Regression, make_model(self.method, space, **(self.predictor or {})))
+        return cast(Regression, make_model(self.method, space, **checked_settings(self.predictor)))
 
 
 def _first(waiting: Array, memory: Mapping[str, Any]) -> Proposal:
