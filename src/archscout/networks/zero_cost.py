@@ -56,7 +56,7 @@ class Naswot(_Score):
 
     It is the log determinant of the matrix that counts, for each two inputs, the units on which they agree, and is
     -inf where two inputs cannot be told apart. `inputs` is a batch of real data, used at its own size. By
-    default it is Gaussian noise.
+    default it is noise.
     """
 
     def __init__(self, space: Space, *, inputs: Any = None, **options: Any) -> None:
@@ -71,6 +71,9 @@ class Naswot(_Score):
         super().__init__(space, **options)
         if inputs is None:
             inputs = np.random.default_rng(self._seed).standard_normal((_NOISE_BATCH, *self._shape), np.float32)
+            if inputs.ndim == 4:
+                # A random walk along both sides has the broad shapes of a photograph, which white noise lacks.
+                inputs = inputs.cumsum(2).cumsum(3) / math.sqrt(math.prod(self._shape[1:]))
         self._inputs, self._shape = inputs, inputs.shape[1:]
 
     def _score(self, model: Any) -> float:
