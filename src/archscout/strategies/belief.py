@@ -18,8 +18,9 @@ MAX_ROWS = 256
 _FIT_WEIGHTS_ON = 100
 _OPTIMISM = 1.6
 """Widens the spread of predictions, which fitted weights make too narrow."""
-_CAUTION = 4.0
-"""The power of the chance of success. A region that always fails never disappoints the model of the score."""
+_CAUTION, _MAX_CAUTION = 2.0, 40.0
+"""The power of the chance of success, for each failure so far. It must grow, since a region that always fails never
+disappoints the model of the score, and so looks better and better beside the rest."""
 
 
 def working_rows(history: History) -> Array:
@@ -89,6 +90,7 @@ class Belief:
             if np.isfinite(column).any()
         ]
         self._failure = self._model_failure(status)
+        self._caution = min(_CAUTION * (status == FAILED).sum(), _MAX_CAUTION)
 
         achieved = complete & (measured <= history.bounds).all(axis=1)
         hoped = self._pending & np.all([metric.at_rows >= bound for metric, bound in self._limits], axis=0)
@@ -153,7 +155,7 @@ class Belief:
         if self._failure:
             process, boundary = self._failure
             mean, sd = process.predict(x)
-            gain = gain + _CAUTION * log_ndtr((mean - boundary) / np.sqrt(sd**2 + process.noise))
+            gain = gain + self._caution * log_ndtr((mean - boundary) / np.sqrt(sd**2 + process.noise))
         return gain
 
     def expected_score(self, x: Array) -> float:

@@ -14,7 +14,8 @@ from archscout.predictors.gaussian import GaussianProcess, Kernel, Trend
 from archscout.predictors.warps import for_search, ranks, standardised
 from archscout.strategies.protocol import Source
 
-PROMISE, SOURCE, SHORT_SCHEDULE = Trend(0.5, 0.1), Trend(0.8, 0.4), Trend(0.3, 0.1)
+PROMISE, SOURCE, SHORT_SCHEDULE = Trend(0.5, 0.1), Trend(0.6, 0.2), Trend(0.3, 0.1)
+_PROMISE_BESIDE_SOURCES = Trend(0.4, 0.1)
 _HINT, _HINT_MISSING = Trend(0.0, 0.4), Trend(0.0, 0.05)
 _SOURCE_ROWS = 300
 _FITTED: WeakKeyDictionary[Source, GaussianProcess] = WeakKeyDictionary()
@@ -42,8 +43,8 @@ class Evidence:
     def __init__(self, features: Features, sources: Sequence[Source], short: GaussianProcess | None) -> None:
         self._sources = sources
         self._models = [*(_source_model(source, features) for source in sources), *filter(None, [short])]
-        # An earlier study knows better than a guess from size, and has allowed for that guess already.
-        self.trends = [Trend(0.0, PROMISE.variance) if sources else PROMISE]
+        # An earlier study has allowed for the promise already, but may mislead.
+        self.trends = [_PROMISE_BESIDE_SOURCES if sources else PROMISE]
         self.trends += [Trend(SOURCE.slope / len(sources), SOURCE.variance) for _ in sources]
         self.trends += [SHORT_SCHEDULE] if short else []
 
