@@ -64,7 +64,7 @@ class Trainings:
 
 
 def optuna_search(benchmark, name, budget, seed, objectives=None, excess=None):
-    """The rows trained, in order. `objectives` is (rows, m), to maximise; `excess` is above 0 where a limit is broken."""
+    """The rows trained, in order. `objectives` is (rows, m), to maximise; `excess` is above 0 past a limit."""
     objectives = benchmark.scores[:, None] if objectives is None else objectives
     study, paid = optuna_study(name, seed, objectives.shape[1]), Trainings(benchmark)
     poor, allowed = (

@@ -64,7 +64,8 @@ def failures(args):
     ):
         shares, ranks = np.transpose(common.over_seeds(args, failing_share, task, column))
         print(
-            f"{task}, top fifth of {column} fails: {common.spread(shares, 1)}% of trials 30 to 100; median rank {np.median(ranks)}"
+            f"{task}, top fifth of {column} fails: {common.spread(shares, 1)}% of trials 30 to 100; "
+            f"median rank of the best {np.median(ranks)}"
         )
 
 
@@ -201,7 +202,8 @@ def schedules(args):
         ratios = {m: np.median([time_to(m, target) / time_to("full", target) for target in targets]) for m in means}
         finals = "  ".join(f"{m} {common.spread(np.array(curves)[:, -1])}" for m, curves in runs.items())
         print(
-            f"{name[-24:]:<24} time against full: ours {ratios['thrifty']:.2f}, Hyperband {ratios['hyperband']:.2f} | {finals}",
+            f"{name[-24:]:<24} time against full: ours {ratios['thrifty']:.2f}, "
+            f"Hyperband {ratios['hyperband']:.2f} | {finals}",
             flush=True,
         )
 

@@ -92,7 +92,8 @@ def asks():
             theirs = seconds(gp_trials, gp_study(benchmark, finished), benchmark, count) / count
             ratio = theirs / ours[finished]
             print(
-                f"{name}: ask at {finished}: {1e3 * ours[finished]:.1f} ms, GPSampler {1e3 * theirs:.0f} ms: {ratio:.1f} times"
+                f"{name}: ask at {finished}: {1e3 * ours[finished]:.1f} ms, "
+                f"GPSampler {1e3 * theirs:.0f} ms: {ratio:.1f} times"
             )
         print(
             f"{name}: ask at 10,000: {1e3 * ours[10_000]:.1f} ms, {ours[10_000] / ours[1000]:.1f} times that at 1,000"

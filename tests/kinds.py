@@ -7,7 +7,7 @@ import archscout as nas
 
 
 def widening(layers):
-    return all(a <= b for a, b in zip(layers, layers[1:], strict=False))
+    return layers == sorted(layers)
 
 
 def _edge():

@@ -37,6 +37,7 @@ def structure_blocks(cell: CellPart) -> dict[str, Array]:
     widths = {
         "ends": min(2 * k + 3 * k**2, _BUCKETS),
         "degrees": 2 * k,
+        "roles": 4 * k,
         "parents": _BUCKETS,
         "children": _BUCKETS,
         "subsets": 2 + k + 5 * member.shape[1],
@@ -45,11 +46,13 @@ def structure_blocks(cell: CellPart) -> dict[str, Array]:
         "shape": 4 + k,
     }
     blocks = {name: np.zeros((len(graphs), width), np.float32) for name, width in widths.items()}
-    ends, degrees, parents, children, subsets, paths, flow, shape = blocks.values()
+    ends, degrees, roles, parents, children, subsets, paths, flow, shape = blocks.values()
     capacity = np.array([op.capacity for op in ops], float)
-    _count(graphs.wires, graphs.labels, dense, capacity, cell.concatenates, ends, degrees, parents, children, shape)
+    _count(
+        graphs.wires, graphs.labels, dense, capacity, cell.concatenates, ends, degrees, roles, parents, children, shape
+    )
     _walk(graphs.wires, graphs.labels, dense, member, cell.concatenates, subsets, paths, flow)
-    for counts in (ends, degrees, parents, children, subsets):
+    for counts in (ends, degrees, roles, parents, children, subsets):
         np.sqrt(counts, out=counts)
     return blocks
 
@@ -79,11 +82,12 @@ def _count(
     concatenates: bool,
     ends: Array,
     degrees: Array,
+    roles: Array,
     parents: Array,
     children: Array,
     shape: Array,
 ) -> None:
-    """What a vertex and its neighbours show: prefixes, suffixes, pairs, degrees, and a round of Weisfeiler-Lehman."""
+    """What a vertex and its neighbours show: its place at either end, pairs, degrees, and Weisfeiler-Lehman labels."""
     last, k, span = labels.shape[1] - 1, len(capacity), ends.shape[1]
     op, above, below = np.empty(last + 1, np.int64), np.empty(last + 1, np.int64), np.empty(last + 1, np.int64)
     for g in range(len(labels)):
@@ -115,6 +119,7 @@ def _count(
             children[g, below[v] % _BUCKETS] += 1
             ends[g, op[v] % span] += w[0, v]
             ends[g, (k + op[v]) % span] += w[v, last]
+            roles[g, 4 * op[v] + 2 * (w[0, v] > 0) + (w[v, last] > 0)] += 1
             shape[g, 4 + op[v]] += 1
             fan_out, fan_in, weights = fan_out + w[0, v], fan_in + w[v, last], weights + capacity[op[v]]
         # Where the output concatenates, the vertices share its channels, and each edge from the input is projected.

@@ -31,7 +31,7 @@ class Graphs:
     @property
     def connected(self) -> Mask:
         """Whether the input reaches the output."""
-        return self.wires[:, 0].any(axis=1)
+        return np.asarray(self.wires[:, 0].any(axis=1))
 
 
 def prune(wires: Array, labels: Array, roles: Array) -> tuple[Graphs, Mask]:

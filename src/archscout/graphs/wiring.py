@@ -65,7 +65,7 @@ def random_wires(size: int, interior: Array, edges: Array, max_edges: int, chanc
 
 
 @jit
-def _flip(wires: Array, count: int, present: int, chance: float) -> None:
+def _flip(wires: Array, count: int, present: np.int64, chance: float) -> None:
     """Remove one of the `present` = 1 edges, or add one of the `present` = 0 ones, among the live vertices."""
     last, options = len(wires) - 1, 0
     for sweep in range(2):

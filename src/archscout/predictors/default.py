@@ -1,15 +1,16 @@
 """The default model: a Gaussian process and boosted trees together, and the trees alone once labels are many."""
 
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from archscout.arrays import Array, Codes, Rng, chunks
 from archscout.errors import DataError, shown
 from archscout.features.blocks import features_of
+from archscout.graphs.identity import fold_keys
 from archscout.predictors.gaussian import GaussianProcess, Kernel, Trend
-from archscout.predictors.warps import for_ranking, ranks
+from archscout.predictors.warps import Warp, for_ranking, ranks
 from archscout.spaces import Space
 
 _EXACT_UP_TO = 6_000
@@ -61,9 +62,15 @@ class DefaultModel:
     def fit(self, codes: Codes, scores: Array, rng: Rng, epochs: Any = None) -> None:
         """With `epochs`, one for each score, it learns across them, and predicts at any; by default at the last."""
         self._span = None if epochs is None else (np.min(logs := _log_epochs(epochs, len(codes))), np.max(logs))
-        order = rng.permutation(len(codes))
-        x, scores = self._describe(codes[order], None if epochs is None else logs[order]), scores[order]
-        (self._fit_both if len(x) <= _EXACT_UP_TO else self._fit_trees)(x, scores, rng)
+        # Repeats become one row with their mean. Apart, they would predict each other and flatter the errors.
+        keys = self._space.keys(codes)
+        if epochs is not None:
+            keys = fold_keys(np.column_stack([keys, np.ascontiguousarray(logs).view(np.uint64)]))
+        _, rows, groups, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        order = rng.permutation(len(rows))
+        rows, means = rows[order], (np.bincount(groups, scores) / counts)[order]
+        x = self._describe(codes[rows], None if epochs is None else logs[rows])
+        (self._fit_both if len(x) <= _EXACT_UP_TO else self._fit_trees)(x, means, scores[rows], rng)
 
     def _describe(self, codes: Codes, log_epochs: Array | None) -> Array:
         x = features_of(self._space)(codes)
@@ -73,7 +80,8 @@ class DefaultModel:
         progress = np.zeros(len(x)) if log_epochs is None else (log_epochs - last) / ((last - first) or 1.0)
         return np.column_stack([x, 4 * progress.astype(np.float32)])
 
-    def _fit_both(self, x: Array, scores: Array, rng: Rng) -> None:
+    def _fit_both(self, x: Array, scores: Array, singles: Array, rng: Rng) -> None:
+        """`singles` has one training's score for each row, since that is what an interval is for."""
         trends = [Trend(0.0, 0.02)] + ([Trend(0.0, 0.3)] if self._span else [])
         kernel, few = Kernel(features_of(self._space).widths[:-1].tolist(), trends), slice(_FIT_WEIGHTS_ON)
         y = for_ranking(scores[few], 0.35).targets
@@ -92,14 +100,14 @@ class DefaultModel:
             float(np.interp(len(x), [20, 100, 4000], [0, 0.25, 0.4])),
         )
         predicted, error = self._process.left_out(y)
-        # The weights were fitted on these same labels, which flatters the errors when they are few.
-        self._errors = np.sort((y - predicted) / error) * (1 + 4 / len(x))
+        self._errors = np.sort((self._warp(singles) - predicted) / error)
 
-    def _fit_trees(self, x: Array, scores: Array, rng: Rng) -> None:
-        self._warp, held = for_ranking(scores, 0.1), min(len(x) // 20, 1000)
+    def _fit_trees(self, x: Array, scores: Array, singles: Array, rng: Rng) -> None:
+        # Plain ranks would squeeze the errors at the top, where intervals matter most.
+        self._warp, held = Warp(scores, ndtri(ranks(scores))), min(len(x) // 20, 1000)
         y = self._warp.targets
         self._process, self._trees, self._tree_share = None, boosted_trees(x[held:], y[held:], rng), 1.0
-        self._errors = np.sort(y[:held] - self._trees.predict(x[:held]))
+        self._errors = np.sort(self._warp(singles[:held]) - self._trees.predict(x[:held]))
 
     def _targets(self, codes: Codes, epochs: Any, with_error: bool) -> Array:
         """(2, n): the predicted targets, and the unit in which `_errors` applies to each."""
@@ -123,10 +131,12 @@ class DefaultModel:
 
     def _quantiles(self, codes: Codes, epochs: Any, shares: list[float]) -> Array:
         mean, unit = self._targets(codes, epochs, True)
-        normal = np.array([NormalDist().inv_cdf(share) for share in shares])
+        normal = ndtri(shares)
         # A few errors say little about the tails, so those lean on the process's own normal ones.
         trust = len(self._errors) / (len(self._errors) + 10) if self._process else 1.0
         reach = trust * np.quantile(self._errors, shares, method="weibull") + (1 - trust) * normal
+        # The weights were fitted on the same labels, which flatters the errors when those are few.
+        reach *= 1 + 1.1 / len(self._errors) ** 0.5
         return self._warp.inverse(mean + np.where(normal, reach, 0)[:, None] * unit)
 
     def predict(self, codes: Codes, epochs: Any = None) -> Array:
@@ -134,7 +144,7 @@ class DefaultModel:
 
     def predict_with_std(self, codes: Codes, epochs: Any = None) -> tuple[Array, Array]:
         low, middle, high = self._quantiles(codes, epochs, [0.05, 0.5, 0.95])
-        return middle, (high - low) / (2 * NormalDist().inv_cdf(0.95))
+        return middle, (high - low) / (2 * ndtri(0.95))
 
     def interval(self, codes: Codes, coverage: float) -> tuple[Array, Array]:
         low, middle, high = self._quantiles(codes, None, [0.5 - coverage / 2, 0.5, 0.5 + coverage / 2])

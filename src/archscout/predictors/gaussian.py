@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 
 from archscout.arrays import Array, chunks
 
-_DISTANCE, _LINEAR, _NOISE, _PRIOR_SD = 0.35, 0.2, 0.015, 1.3
+_DISTANCE, _LINEAR, _NOISE, _PRIOR_SD = 0.35, 0.25, 0.015, 1.3
 _CONSTANT = 0.3
 _JITTER = 1e-4
 

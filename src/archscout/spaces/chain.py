@@ -86,7 +86,7 @@ class Chain(Space):
         return np.column_stack([depth + growth, grid.reshape(len(codes), self.width - 1)])
 
     def valid(self, codes: Codes) -> Mask:
-        return self._spread(codes[:, 0], self.layer.valid(self._layers(codes)), True).all(axis=1)
+        return np.asarray(self._spread(codes[:, 0], self.layer.valid(self._layers(codes)), True).all(axis=1))
 
     def tidy(self, codes: Codes) -> Codes:
         return self._assemble(codes[:, 0], self.layer.tidy(self._layers(codes)))

@@ -35,7 +35,7 @@ class DartsCell(Cell):
         self._require_a_signal()
         # Vertices: a common source, the two inputs, then for each node its two operations and their sum.
         self._sums = 5 + 3 * np.arange(self.nodes)
-        self._op_vertices = (self._sums[:, None] - [2, 1]).ravel()
+        self._op_vertices = np.column_stack([self._sums - 2, self._sums - 1]).ravel()
         self._sources = np.array([1, 2, *self._sums])
         size = 4 + 3 * self.nodes
         self._wires, self._labels = np.zeros((size, size), np.uint16), np.zeros(size, np.int16)

@@ -55,9 +55,9 @@ class EdgeCell(Cell):
         return np.repeat(self._wires[None], len(codes), axis=0), labels
 
     def _without_dead_edges(self, codes: Codes) -> Codes:
-        if self._zero is None:
+        if (zero := self._zero) is None:
             return codes
-        return self._in_chunks(lambda chunk: np.where(self._lower(chunk)[1][:, 1:-1], chunk, self._zero), codes)
+        return self._in_chunks(lambda chunk: np.where(self._lower(chunk)[1][:, 1:-1], chunk, zero), codes)
 
     @cached_property
     def _tidiest(self) -> tuple[Keys, Codes]:

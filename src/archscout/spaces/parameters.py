@@ -4,7 +4,6 @@ import json
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -157,7 +156,11 @@ class Range(Space):
 
 
 def _is_finite(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300
+    return (
+        isinstance(value, int | float | np.integer | np.floating)
+        and not isinstance(value, bool)
+        and bool(abs(value) < 1e38)
+    )
 
 
 class Int(Range):

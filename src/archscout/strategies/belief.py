@@ -105,8 +105,8 @@ class Belief:
         """A trial that was stopped early counts as the result that it was heading for, with that guess's doubt."""
         known = np.isfinite(scores)
         warp, y, doubt = for_search(scores[known]), np.full(len(scores), np.nan), np.zeros(len(scores))
-        y[known], finished = warp.targets, [curves[row] for row in np.flatnonzero(known)]
-        for row in np.flatnonzero(stopped):
+        y[known], finished = warp.targets, [curves[row] for row in np.flatnonzero(known).tolist()]
+        for row in np.flatnonzero(stopped).tolist():
             guess = extrapolate(curves[row], finished, warp.targets) if curves[row] else None
             y[row], doubt[row] = guess or (np.quantile(warp.targets, 0.25), 1.0)
         y[stopped] = np.maximum(y[stopped], warp.targets.min() - 0.5)

@@ -56,7 +56,7 @@ class Evidence:
 
 
 def hint_columns(values: Array) -> tuple[Array, list[Trend]]:
-    """Two columns a hint: its rank, which puts infinities at the ends and NaN in the middle, and whether it is finite."""
+    """Two columns a hint: its rank, with infinities at the ends and NaN in the middle, and whether it is finite."""
     columns = []
     for hint in values.T:
         rank, known = np.full(len(hint), 0.5), ~np.isnan(hint)

@@ -18,7 +18,7 @@ from archscout.strategies.evidence import Evidence, hint_columns
 from archscout.strategies.protocol import COMPLETE, FAILED, History, OneAtATime, Proposal
 from archscout.strategies.screening import Screening
 
-_DESIGN = 4
+_DESIGN = 3
 _DESIGN_POOL = 30
 _FRESH, _NEAR_RESULTS, _NEAR_CANDIDATES, _CLIMBS = 300, 500, 250, 3
 _PARENTS = 8
@@ -67,7 +67,7 @@ class _Ask:
         if not history.hints:
             return self._best_of(codes, gains, lambda row: belief.expected_score(self._describe(codes[[row]])))
 
-        codes, n = codes[np.argsort(-gains, kind="stable")[:_HINTED]], len(self.rows)
+        codes, n = self._top(codes, gains, _HINTED), len(self.rows)
         hints, trends = hint_columns(history.hints(np.vstack([history.codes[self.rows], codes])))
         known, x = np.hstack([self.x, hints[:n]]), np.hstack([self._describe(codes), hints[n:]])
         hinted = Belief(history, self.rows, known, self.blocks, self.evidence.trends + trends, self.weights, self.rng)
@@ -100,6 +100,11 @@ class _Ask:
         codes = np.vstack([self._fresh(_DESIGN_POOL), self.screening.waiting])
         return codes, appeal(self._describe(codes))
 
+    def _top(self, codes: Codes, gains: Array, n: int) -> Codes:
+        """The best distinct networks. Climbing finds the good ones several times."""
+        best = codes[np.argsort(-gains, kind="stable")[: 4 * n]]
+        return best[first_of_each(self.space.keys(best))[:n]]
+
     def _leaders(self) -> Codes:
         codes, scores = self.history.results()
         return codes[np.argsort(-scores, kind="stable")[: _PARENTS * min(self.history.scores.shape[1], 3) ** 2]]
@@ -121,11 +126,11 @@ class _Ask:
             codes = self._fresh(_FRESH)
             if len(parents):
                 codes = np.vstack([codes, neighbours(space, history, parents, _NEAR_RESULTS, self.rng)])
+                if len(codes) < _FRESH + _NEAR_RESULTS // 10:  # In a sparse list, sampling must do climbing's work.
+                    codes = np.vstack([codes, self._fresh(_NEAR_RESULTS + _CLIMBS * _NEAR_CANDIDATES)])
             gains = score(self._describe(codes))
             for _ in range(_CLIMBS if len(codes) else 0):
-                best = codes[np.argsort(-gains, kind="stable")[: 4 * _PARENTS]]
-                best = best[first_of_each(space.keys(best))[:_PARENTS]]
-                near = neighbours(space, history, best, _NEAR_CANDIDATES, self.rng)
+                near = neighbours(space, history, self._top(codes, gains, _PARENTS), _NEAR_CANDIDATES, self.rng)
                 codes, gains = np.vstack([codes, near]), np.concatenate([gains, score(self._describe(near))])
         if len(waiting):
             return np.vstack([codes, waiting]), np.concatenate([gains, score(self._describe(waiting))])

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import uuid
 import weakref
+from contextlib import closing
 from dataclasses import asdict, replace
 from functools import cached_property
 from os import PathLike
@@ -27,6 +28,14 @@ def folder_of(path: str | PathLike[str]) -> Path:
     """Absolute, since a training may change the working directory."""
     folder = Path(path).expanduser().absolute()
     return folder.parent if folder.name == FILE_NAME and folder.is_file() else folder
+
+
+def saved_network(folder: Path | None) -> dict[str, Any]:
+    """The options for building networks that a study in this folder was saved with, if there is one."""
+    if folder is None or not (folder / FILE_NAME).is_file():
+        return {}
+    with closing(Storage(folder, create=True)) as storage:
+        return {} if storage.is_new() else storage.get("settings")["network"]
 
 
 class Record:

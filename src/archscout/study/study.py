@@ -23,7 +23,7 @@ from archscout.study.budget import Budget
 from archscout.study.costs import ComputedCosts
 from archscout.study.goal import Goal, metric_names
 from archscout.study.hints import Hints
-from archscout.study.record import Record, folder_of
+from archscout.study.record import Record, folder_of, saved_network
 from archscout.study.settings import MAX_EPOCHS, checked_limits, checked_schedules
 from archscout.study.stopping import should_stop
 from archscout.study.transfer import encode_sources, snapshot
@@ -69,8 +69,10 @@ class StudyCore(Record):
         goal = Goal(
             metric_names("maximize", maximize), metric_names("minimize", minimize), checked_limits(limits or {})
         )
+        self.path = None if path is None else folder_of(path)
+        options = saved_network(self.path) if network is None else plain(network)
         if hints is not None:
-            self._hints = Hints(space, hints, network or {})
+            self._hints = Hints(space, hints, options)
         given = {
             "maximize": goal.maximize,
             "minimize": goal.minimize,
@@ -80,13 +82,12 @@ class StudyCore(Record):
             "epochs": None if epochs is None else checked_schedules(epochs),
             "early_stopping": None if early_stopping is None else bool(early_stopping),
             "hints": None if hints is None else self._hints.spec(),
-            "network": plain(network),
+            "network": options,
             "task": plain(task),
         }
         # An impossible rule or limit is refused before anything is written.
-        ComputedCosts(checked_space("the space", space), goal, given["network"] or {}).require_one_within_limits()
+        ComputedCosts(checked_space("the space", space), goal, options).require_one_within_limits()
         sources = None if learn_from is None else snapshot(learn_from, space, goal)
-        self.path = None if path is None else folder_of(path)
         self._create_or_reopen(space, {name: value for name, value in given.items() if value is not None}, sources)
 
     @cached_property

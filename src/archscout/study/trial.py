@@ -1,7 +1,7 @@
 """One training of one architecture."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -66,10 +66,15 @@ class Trial:
         return {name: value for name, value in vars(self).items() if name not in ("home", "reporter", "owner")}
 
 
-@dataclass
+@dataclass(eq=False)
 class Network(Trial):
     """A network's complete trials taken together: the first of them, with the mean of their metrics."""
 
     runs: int = 1
     spread: dict[str, float] = field(default_factory=dict)
     """The sample standard deviation of each metric, where there are several runs."""
+
+    def __eq__(self, other: object) -> bool:
+        """A network that was trained once equals its trial."""
+        compared = [member.name for member in fields(Trial) if member.compare]
+        return isinstance(other, Trial) and all(getattr(self, name) == getattr(other, name) for name in compared)
