@@ -117,7 +117,7 @@ class Features:
         self._kept = np.flatnonzero(np.concatenate(spreads) > 1e-5)
         self._centre = np.hstack(blocks).mean(axis=0)[self._kept]
         spreads = [sd[sd > 1e-5] for sd in spreads if (sd > 1e-5).any()]
-        scales = [sd**-0.25 / np.sqrt((sd**1.5).sum()) for sd in spreads]
+        scales = [np.full(len(sd), 1 / np.linalg.norm(sd)) for sd in spreads]
         # Many blocks would cost more weights than a search has results, so neighbours share one.
         groups = np.array_split(np.arange(len(scales)), min(len(scales), _MAX_BLOCKS)) if scales else []
         self._scale = np.concatenate([[], *(scales[i] / len(g) ** 0.5 for g in groups for i in g)]).astype(np.float32)

@@ -9,7 +9,7 @@ from archscout.arrays import Array, Codes, Rng, chunks
 from archscout.errors import DataError, shown
 from archscout.features.blocks import features_of
 from archscout.graphs.identity import fold_keys
-from archscout.predictors.gaussian import GaussianProcess, Kernel, Trend
+from archscout.predictors.gaussian import FOR_RANKING, GaussianProcess, Kernel, Trend
 from archscout.predictors.warps import Warp, for_ranking, ranks
 from archscout.spaces import Space
 
@@ -83,7 +83,7 @@ class DefaultModel:
     def _fit_both(self, x: Array, scores: Array, singles: Array, rng: Rng) -> None:
         """`singles` has one training's score for each row, since that is what an interval is for."""
         trends = [Trend(0.0, 0.02)] + ([Trend(0.0, 0.3)] if self._span else [])
-        kernel, few = Kernel(features_of(self._space).widths[:-1].tolist(), trends), slice(_FIT_WEIGHTS_ON)
+        kernel, few = Kernel(features_of(self._space).widths[:-1].tolist(), trends, FOR_RANKING), slice(_FIT_WEIGHTS_ON)
         y = for_ranking(scores[few], 0.35).targets
         theta = kernel.fit(x[few], y, steps=25)
         trial_run, truth = GaussianProcess(kernel, theta, x[few], y), ranks(scores[few])
@@ -97,7 +97,7 @@ class DefaultModel:
         self._process: GaussianProcess | None = GaussianProcess(kernel, kernel.fit(x[few], y[few], theta), x, y)
         self._trees, self._tree_share = (
             boosted_trees(x, y, rng),
-            float(np.interp(len(x), [20, 100, 4000], [0, 0.25, 0.4])),
+            float(np.interp(len(x), [20, 100, 4000], [0, 0.3, 0.4])),
         )
         predicted, error = self._process.left_out(y)
         self._errors = np.sort((self._warp(singles) - predicted) / error)

@@ -15,7 +15,6 @@ from scipy.optimize import minimize
 
 from archscout.arrays import Array, chunks
 
-_DISTANCE, _LINEAR, _NOISE, _PRIOR_SD = 0.35, 0.25, 0.015, 1.3
 _CONSTANT = 0.3
 _JITTER = 1e-4
 
@@ -29,11 +28,27 @@ class Trend:
 
 
 @dataclass(frozen=True)
+class Prior:
+    """The likeliest total weights and noise, and the standard deviation of their logs."""
+
+    distance: float
+    linear: float
+    noise: float
+    spread: float
+
+
+FOR_SEARCH = Prior(0.35, 0.25, 0.015, 1.3)
+FOR_RANKING = Prior(0.15, 0.05, 0.04, 2.0)
+"""Smoother and freer: ranking has more labels, and need not keep doubt about places not yet seen."""
+
+
+@dataclass(frozen=True)
 class Kernel:
     """The columns are the `blocks`, given by their widths, and then one for each of the `trends`."""
 
     blocks: Sequence[int]
     trends: Sequence[Trend]
+    prior: Prior = FOR_SEARCH
 
     @cached_property
     def widths(self) -> Array:
@@ -43,8 +58,8 @@ class Kernel:
     def centre(self) -> Array:
         """The mean of the normal prior on `theta`."""
         b = len(self.widths)
-        linear = [*[_LINEAR / b] * len(self.blocks), *(trend.variance for trend in self.trends)]
-        return np.log([*[_DISTANCE / b] * b, *linear, 1.0, _NOISE])
+        linear = [*[self.prior.linear / b] * len(self.blocks), *(trend.variance for trend in self.trends)]
+        return np.log([*[self.prior.distance / b] * b, *linear, 1.0, self.prior.noise])
 
     def expected(self, x: Array) -> Array:
         """The prior mean, up to a constant."""
@@ -72,10 +87,10 @@ class Kernel:
             distances = 2 * (norms @ by_distance.sum(axis=1) - gram @ by_distance.ravel())
             gradient = np.concatenate([distances, gram @ by_entry.ravel(), [0, by_entry.trace()]]) * weights
             gradient[-2] = np.vdot(by_entry, smooth)
-            offset = (theta - self.centre) / _PRIOR_SD
+            offset = (theta - self.centre) / self.prior.spread
             # The n keeps the loss from nearing zero, where the relative tolerance would never be met.
             value = 0.5 * y @ alpha - np.log(root.diagonal()).sum() + 0.5 * offset @ offset + 5 * n + 100
-            return value, gradient + offset / _PRIOR_SD
+            return value, gradient + offset / self.prior.spread
 
         bounds = np.column_stack([self.centre - 7, self.centre + 7])
         options = {"maxiter": steps, "ftol": 0.02 / (5 * n + 100)}
