@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TypeAlias
 
-import numba
+import joblib
 import numpy as np
 
 from archscout.arrays import Array, chunks
@@ -81,7 +81,7 @@ def log_kernel(first: Forest, second: Forest, lam: float, mu: float) -> Array:
         result[task] = _run(some, others, rivals, spans, False, lam, mu)
 
     tasks = list(product(chunks(len(first), _ROWS_PER_TASK), chunks(len(second), _COLUMNS_PER_TASK)))
-    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         list(pool.map(fill, tasks) if len(tasks) > 1 else map(fill, tasks))
     return result
 

@@ -56,7 +56,7 @@ def from_results(model: Regression, history: History, rng: Rng) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Rounds(OneAtATime):
-    """`initial` opening trials, then batches of `batch`. `predictor` has the settings of the model named by `method`."""
+    """`initial` opening trials, then batches of `batch`. `predictor` has the settings of `method`."""
 
     method: str
     predictor: Mapping[str, Any] | None = None

@@ -72,7 +72,7 @@ class _Teacher:
 def _observations(history: History, end: int) -> tuple[Codes, Array, Array]:
     """(a, p, t) from the trials before `end`: final results first, then short schedules and a few points of curves."""
     points = [(trial, epoch, score) for trial in range(end) for epoch, score in history.curves[trial].items()]
-    short = [trial for trial in np.flatnonzero(history.status[:end] == PARTIAL) if not history.curves[trial]]
+    short = [trial for trial in np.flatnonzero(history.status[:end] == PARTIAL).tolist() if not history.curves[trial]]
     points += [(trial, history.epochs[trial], history.scores[trial, 0]) for trial in short]
     table = np.array(points, float).reshape(-1, 3)
     table = table[np.isfinite(table[:, 2])]
