@@ -1,7 +1,7 @@
 """The tuning suite: the default search's speed-up over the best peer of each task, and the README's figure.
 
-The peers are rerun, unless --recorded is given. Syne Tune's CQR is slow, so it is rerun only with --cqr. The curves in
-the data folder's peers.csv stand in for each peer that is not rerun.
+The peers are rerun, unless --recorded is given. Syne Tune's CQR is slow, so it is rerun only with --cqr. The recorded
+curves in the data folder's peers.csv always compete as well.
 """
 
 import csv
@@ -59,7 +59,7 @@ def draw(curves, rivals):
         best = suite_tasks.load(task).best_score
         return (best - means[task][name]) / (best - means[task]["random"][-1])
 
-    regrets = {name: np.mean([regret(task, name) for task in means], axis=0) for name in everywhere}
+    regrets = {name: np.mean([regret(task, name) for task in means], axis=0) for name in everywhere if " " not in name}
     for name in sorted(regrets, key=lambda name: -regrets[name][-1]):
         style = {"color": "black", "linewidth": 2.8} if name == "archscout" else {"linewidth": 1.3}
         axes.plot(trainings, regrets[name], label=name, **style)
@@ -86,12 +86,12 @@ def main():
         curves[task], rivals[task] = np.array(common.over_seeds(args, curve, task, "default")), recorded(task)
         for name in rerun:
             runs = common.over_seeds(args, curve, task, name, seeds=args.peer_seeds, peer=True)
-            rivals[task][name] = np.mean(runs, axis=0)
+            rivals[task][f"{name} rerun" if name in rivals[task] else name] = np.mean(runs, axis=0)
         ours, best = curves[task].mean(axis=0), suite_tasks.load(task).best_score
         least, name = min((speed_up(ours, peer), name) for name, peer in rivals[task].items())
         to_best = np.median([common.trainings_to(run, best) for run in curves[task]])
         print(
-            f"{task:<34} {least:5.2f} over {name:<14} at 100: {common.spread(curves[task][:, -1], 3)} against "
+            f"{task:<34} {least:5.2f} over {name:<16} at 100: {common.spread(curves[task][:, -1], 3)} against "
             f"{rivals[task][name][-1]:.3f}; median trainings to the best {to_best}",
             flush=True,
         )

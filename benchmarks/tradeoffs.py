@@ -50,13 +50,20 @@ def report(title, curves, digits):
 
 
 def main():
-    args = common.options(__doc__, seeds=20).parse_args()
+    parser = common.options(__doc__, seeds=20)
+    parser.add_argument("--gp-seeds", type=int, default=20, help="a run of GPSampler takes about 20 s")
+    args = parser.parse_args()
+
+    def peer_runs(function, name, *setting):
+        seeds = args.gp_seeds if name == "optuna-gp" else args.seeds
+        return common.over_seeds(args, function, name, *setting, seeds=seeds, peer=True)
+
     for device in latency_tables.DEVICES:
         table = latency_tables.load(device)
         for percentile in (10, 25, 50):
             cap = latency_tables.cap(device, percentile)
             runs = {
-                name: common.over_seeds(args, latency_tables.peer_under_cap, name, device, percentile, peer=True)
+                name: peer_runs(latency_tables.peer_under_cap, name, device, percentile)
                 for name in ("optuna-tpe", "optuna-gp")
             }
             runs["ours"] = common.over_seeds(args, ours, device, {"limits": {"latency": cap}})
@@ -65,7 +72,7 @@ def main():
     for device in latency_tables.DEVICES:
         table = latency_tables.load(device)
         runs = {
-            name: common.over_seeds(args, latency_tables.peer_front, name, device, peer=True)
+            name: peer_runs(latency_tables.peer_front, name, device)
             for name in ("optuna-nsga2", "optuna-tpe", "optuna-gp")
         }
         runs["ours"] = common.over_seeds(args, ours, device, {"minimize": "latency"})

@@ -5,20 +5,22 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from archscout.arrays import Array
-from archscout.predictors.warps import for_search
+from archscout.predictors.warps import for_search, standardised
 
 MIN_CURVES = 4
 _MAX_CURVES = 200
+_DOUBT, _TELLING = 1.0, 0.7
+"""The correlation's Fisher transform, less this many standard errors, must be at least this."""
 _PRIOR_SLOPE, _PRIOR_WEIGHT = 0.6, 4.0
 
 
 def extrapolate(
-    curve: Mapping[int, float], finished: Sequence[Mapping[int, float]], targets: Array
+    curve: Mapping[int, float], finished: Sequence[Mapping[int, float]], targets: Array, sceptical: bool = False
 ) -> tuple[float, float] | None:
     """The final target that `curve` is heading for, and its standard error; None without enough to go by.
 
     `targets` are the finished curves' final scores, warped. A line is fitted through those that passed the same epoch
-    and went on.
+    and went on. If `sceptical`, there is an answer only where they show beyond doubt that the epoch tells of the end.
     """
     epoch = max(curve)
     rows = [row for row, other in enumerate(finished) if epoch in other and max(other) > epoch][-_MAX_CURVES:]
@@ -32,6 +34,8 @@ def extrapolate(
     if not warp.targets.any():
         return None
     x, y, n, here = warp.targets, targets[rows], len(rows), float(np.clip(warp(levels[-1]), -4, 4))
+    if sceptical and np.arctanh(np.clip(x @ standardised(y) / n, 0, 0.999)) - _DOUBT / np.sqrt(n - 3) < _TELLING:
+        return None
     # A few curves can show any slope, and a flat one would give a dreadful curve an average result.
     weight = x @ x + _PRIOR_WEIGHT
     slope = max((x @ y + _PRIOR_WEIGHT * _PRIOR_SLOPE) / weight, 0.15)

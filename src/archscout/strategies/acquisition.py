@@ -9,7 +9,7 @@ from archscout.arrays import Array, Rng
 from archscout.predictors.warps import Warp
 from archscout.strategies.pareto import front
 
-_POINTS = 64
+_STEPS, _POINTS = 40, 128
 
 
 def log_improvement(mean: Array, sd: Array, incumbent: float) -> Array:
@@ -19,33 +19,34 @@ def log_improvement(mean: Array, sd: Array, incumbent: float) -> Array:
     return np.log(sd * (near * ndtr(near) + 0.3989423 * np.exp(-0.5 * near**2))) - 0.5 * (u**2 - near**2)
 
 
+def _cells(steps: Array, seen: Array, warp: Warp) -> tuple[Array, Array]:
+    """The middles and widths of one objective's cells, from its worst result to well past its best."""
+    low, high = warp(seen.min()), warp(seen.max())
+    even = warp.inverse(np.r_[np.linspace(low, high, 14), high + np.array([0.05, 0.1, 0.2, 0.4, 0.8, 1.5])])
+    edges = np.unique(np.r_[even, steps[:: len(steps) // _STEPS + 1], seen.max() + 1e-6 * (abs(seen.max()) or 1)])
+    return (edges[1:] + edges[:-1]) / 2, np.diff(edges) / np.ptp(edges)
+
+
 class Hypervolume:
     """Expected gain in the volume that the front dominates, in the objectives' own units, above the worst results.
 
-    That is the integral, over the points not yet dominated, of the chance that a candidate dominates the point. The
-    first objective is integrated on a grid that has a line at each step of the front, and the others on a Latin
-    hypercube.
+    That is the integral, over the points not yet dominated, of the chance that a candidate dominates the point. Each
+    objective is cut into cells, with an edge at each step of the front. All cells of the first are summed, and
+    those of the others on a Latin hypercube, which for two objectives is all of them too.
     """
 
     def __init__(self, achieved: Array, seen: Array, warps: Sequence[Warp], rng: Rng) -> None:
         achieved = achieved[front(achieved)]
-        worst, best = seen.min(axis=0), seen.max(axis=0)
-        low, high = warps[0](worst[0]), warps[0](best[0])
-        steps = achieved[:: len(achieved) // _POINTS + 1, 0]
-        even = warps[0].inverse(np.r_[np.linspace(low, high, 16), high + np.array([0.05, 0.1, 0.2, 0.4, 0.8, 1.5])])
-        lines = np.unique(np.r_[even, steps, worst[0] + 1e-9])
-        middles = (lines[1:] + lines[:-1]) / 2
-
-        shares = rng.permuted(np.tile(np.arange(_POINTS), (len(warps) - 1, 1)), axis=1).T
-        shares = (shares + rng.random(shares.shape)) / _POINTS
-        # Fronts bend sharply near the best value of a cost, so points crowd there and weigh less.
-        span = 1.15 * (best - worst)[1:]
-        points, weights = worst[1:] + span * (1 - shares**1.5), np.sqrt(shares).prod(axis=1)
+        (middles, widths), *others = (_cells(*axis) for axis in zip(achieved.T, seen.T, warps, strict=True))
+        count = len(others[0][0]) if len(others) == 1 else _POINTS
+        picks = [rng.permutation(count) * len(centres) // count for centres, _ in others]
+        points, sizes = np.transpose(
+            [np.array(cells)[:, pick] for cells, pick in zip(others, picks, strict=True)], (1, 2, 0)
+        )
         covers = (achieved[:, None, 1:] >= points).all(axis=2)
         reached = np.where(covers, achieved[:, :1], -np.inf).max(axis=0, initial=-np.inf)
-        self._volumes = ((middles[:, None] > reached) * np.diff(lines / np.ptp(lines))[:, None] * weights).astype(
-            np.float32
-        )
+        volumes = (middles[:, None] > reached) * widths[:, None] * sizes.prod(axis=1)
+        self._volumes = (volumes / volumes.sum()).astype(np.float32)
         self._levels = [warp(at).astype(np.float32) for warp, at in zip(warps, [middles, *points.T], strict=True)]
 
     def log_gain(self, beliefs: Sequence[tuple[Array, Array]]) -> Array:

@@ -144,7 +144,7 @@ class Belief:
         beliefs = [metric.process.predict(x) for metric in self.objectives]
         mean, sd = beliefs[0][0], np.sqrt(beliefs[0][1] ** 2 + extra_variance)
         if self._hypervolume:
-            gain = self._hypervolume.log_gain([(mean, sd), *beliefs[1:]])
+            gain = self._hypervolume.log_gain([(mean, 1.2 * sd), *beliefs[1:]])
         elif self._incumbent > -np.inf:
             gain = log_improvement(mean, _OPTIMISM * sd, self._incumbent)
         else:

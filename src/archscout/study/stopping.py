@@ -10,14 +10,14 @@ from archscout.study.ledger import Ledger, signed_curve
 from archscout.study.trial import Metrics, Trial
 
 _RECENT = 20
-_PATIENCE = 0.07
+_PATIENCE = 0.3
 """Finished trials are the survivors, and so overstate what a new one would give."""
 
 
 def should_stop(trial: Trial, costs: Metrics, ledger: Ledger, goal: Goal) -> bool:
     """Whether a new trial promises far more gain per epoch than finishing this one does.
 
-    Where curves tell nothing, the two promise the same, and so nothing is stopped. The score to beat is that of the
+    Nothing is stopped at an epoch that has not been seen to tell of the end. The score to beat is that of the
     finished trials that are no worse in any other objective. Enqueued and retrained trials are never stopped.
     """
     curve = signed_curve(trial, goal)
@@ -35,7 +35,7 @@ def should_stop(trial: Trial, costs: Metrics, ledger: Ledger, goal: Goal) -> boo
     as_good = (scores[:, 1:] >= np.where(np.isnan(others), scores[:, 1:].max(axis=0), others)).all(axis=1)
     warp = for_search(signed(complete)[:, 0])
     finished = [ledger.curves[other.id] for other in complete]
-    guess = extrapolate(curve, finished, warp.targets)
+    guess = extrapolate(curve, finished, warp.targets, sceptical=True)
     if guess is None or not as_good.any():
         return False
     recent, to_beat = warp.targets[-_RECENT:], float(warp(scores[as_good, 0].max()))
