@@ -7,7 +7,7 @@ import archscout as nas
 
 
 def widening(layers):
-    return layers == sorted(layers)
+    return list(layers) == sorted(layers)
 
 
 def _edge():

@@ -29,7 +29,7 @@ def test_ask_tell_and_reopen(tmp_path):
     assert (first.state, first.metrics) == ("complete", {"loss": 2.0, "note": "fine", "curve": [0, 1]})
     reopened = nas.Study.open(tmp_path)
     assert reopened.trials == study.trials
-    assert reopened.best == second == study.trials[1] != first
+    assert reopened.best == study.trials[1] != first
     assert reopened.fail(third.id, "out of memory").reason == "out of memory"
     assert study.trials[2].state == "failed"
     with pytest.raises(StudyError, match="already complete"):

@@ -50,7 +50,7 @@ def test_two_cells_are_renumbered_independently_and_parameters_never():
 
 def test_the_loss_is_the_mean_squared_difference_of_pairs():
     torch = pytest.importorskip("torch")
-    from archscout.predictors.itp_torch import isomorphic_loss
+    from archscout.predictors._itp_torch import isomorphic_loss
 
     groups = np.random.default_rng(0).random((3, 6))
     expected = np.mean([[(a - b) ** 2 for a, b in combinations(group, 2)] for group in groups])

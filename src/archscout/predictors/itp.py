@@ -62,12 +62,12 @@ class ItpModel(IsomorphicModel):
     ) -> None:
         super().__init__(space, orders, targets)
         torch = require("torch", "torch")
-        from archscout.predictors import itp_torch
+        from archscout.predictors import _itp_torch
 
         if module is not None and (isinstance(module, torch.nn.Module) or not callable(module)):
             raise StudyError(f"module is {shown(module)}; expected a function from the input's width to a new module")
-        self._training = itp_torch.Training(
-            module or partial(itp_torch.perceptron, layer_widths("hidden", hidden)),
+        self._training = _itp_torch.Training(
+            module or partial(_itp_torch.perceptron, layer_widths("hidden", hidden)),
             count("steps", steps),
             count("batch", batch, 2),
             number("rate", rate, 1e-9, 1),
@@ -75,7 +75,7 @@ class ItpModel(IsomorphicModel):
             flag("augment", augment),
             flag("isomorphic_loss", isomorphic_loss),
             flag("isomorphic_mean", isomorphic_mean),
-            itp_torch.checked_device(device),
+            _itp_torch.checked_device(device),
         )
 
     def _learn(self, x: Array, y: Array, rng: Rng) -> Fitted:
