@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from inspect import ismodule
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ class NamedFunction:
             self.function = source
             module = getattr(source, "__module__", "")
             # A partial, a bound method or a callable object carries state that an import would not restore.
-            stateless = hasattr(source, "__qualname__") and not hasattr(source, "__self__")
+            stateless = hasattr(source, "__qualname__") and ismodule(getattr(source, "__self__", sys))
             self._spec = {"path": f"{module}:{source.__qualname__ if stateless else f'<{type(source).__name__}>'}"}
             if module == "__main__":
                 self._spec["script"] = _running_script()
