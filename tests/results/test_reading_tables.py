@@ -217,3 +217,56 @@ def test_columns_can_be_named(tmp_path):
 def test_a_gap_among_the_layers_is_a_bad_row(tmp_path):
     results = read(tmp_path, "layer0,layer1,layer2,accuracy\n1,,3,1\n", space=nas.Chain(nas.Int(1, 9), (1, 3)))
     assert results.bad == ["line 2: layer1 is empty or NaN; expected a value"]
+
+
+@pytest.mark.parametrize("group", ["params", "config"])
+def test_parameters_may_be_nested_as_optuna_and_ray_tune_write_them(tmp_path, group):
+    records = [{group: arch, "user_attrs": {"size": 3}} | metrics for arch, metrics in zip(ARCHS, METRICS, strict=True)]
+    results = read(tmp_path, json.dumps(records), "runs.json")
+    assert (results.archs, results.metrics) == (ARCHS, [metrics | {"size": 3} for metrics in METRICS])
+
+
+def test_optunas_list_of_values_gives_a_column_each(tmp_path):
+    record = {"datetime_start": "", "values": [4, 93.1], "params": ARCHS[0]}
+    results = read(tmp_path, json.dumps([record]), "runs.json", columns={"accuracy": "values_1"})
+    assert results.metrics[0]["accuracy"] == 93.1
+
+
+def test_a_part_that_is_named_like_a_group_stays_whole(tmp_path):
+    space, arch = nas.Product(config=nas.Choice([{"a": 1}, {"a": 2}])), {"config": {"a": 2}}
+    assert read(tmp_path, json.dumps(arch | METRICS[0]), "runs.jsonl", space).archs == [arch]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("optuna.db", b"SQLite format 3\0\xff", "trials_dataframe"),
+        ("runs.csv.gz", b"\x1f\x8b", "compressed"),
+        ("runs.txt", json.dumps(RECORDS[0]), "named .jsonl"),
+        ("runs.json", '{"op": {"0": "conv"}}', "orient="),
+        ("runs.csv", "a,b,accuracy\n1,2,3", "no column for 'op'"),
+        ("runs.csv", CLEAN.replace("88.125", "0.88125"), "0.88125 in line 3 and 93.1 in line 2"),
+    ],
+)
+def test_a_refusal_names_its_cause(tmp_path, name, content, cause):
+    with pytest.raises(DataError, match=cause):
+        read(tmp_path, content, name)
+
+
+@pytest.mark.parametrize(("best", "worst", "scale"), [(46.7, 0.83, {}), (93.1, 1, {}), (93.1, 0.9, {"accuracy": 1})])
+def test_a_collapsed_network_is_not_taken_for_a_fraction(tmp_path, best, worst, scale):
+    results = read(tmp_path, CLEAN.replace("93.1", str(best)).replace("88.125", str(worst)), scale=scale)
+    assert results.metrics == [{"accuracy": best}, {"accuracy": worst}]
+
+
+def test_a_scale_applies_alike_to_percentages_and_the_fractions_beside_them(tmp_path):
+    content = CLEAN.replace("93.1", "93.1%").replace("88.125", "0.88125")
+    assert read(tmp_path, content, scale={"accuracy": 100}).metrics == METRICS
+
+
+def test_a_limited_metric_under_a_header_with_a_unit_is_not_passed_over(tmp_path):
+    path, goal = tmp_path / "runs.csv", Goal(["accuracy"], [], {"latency": 5})
+    path.write_text("op,width,lr,accuracy,Latency (ms)\nconv,16,0.01,93.1,4\n")
+    with pytest.raises(DataError, match=r"--column 'latency=Latency \(ms\)'"):
+        read_results(path, SPACE, goal)
+    assert read_results(path, SPACE, goal, columns={"latency": "Latency (ms)"}).metrics[0]["latency"] == 4

@@ -89,8 +89,12 @@ class ArchReader:
     def _part(self, space: Space, name: str, optional: bool) -> list[Any] | None:
         space, used = space.unrestricted, set(self.used)
         if isinstance(space, Product):
-            members = {part: self._part(inner, dotted(name, part), optional) for part, inner in space.spaces.items()}
-            if None not in members.values():
+            members = {}
+            for part, inner in space.spaces.items():
+                if (values := self._part(inner, dotted(name, part), optional)) is None:
+                    break
+                members[part] = values
+            else:
                 return _zipped(members)
             self.used = used
         column = self._find(name) if name else self._find(*_WHOLE_NAMES)

@@ -1,6 +1,7 @@
 """The results in a user's table: which columns are metrics, in what units, and how each training ended."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from statistics import median
@@ -24,6 +25,7 @@ _STATES = {
 _STATE_OF = {word: state for state, words in _STATES.items() for word in words.split()}
 _NOT_METRICS = {"", "id", "number", "no", "index", "trial", "run", "run_id", "rank", "seed", "repeat", "duration"}
 _NOT_METRIC_PREFIXES = ("unnamed", "index_level", "datetime", "system_attrs", "params_", "config_", "trial_")
+_UNIT = re.compile(r"[(\[].*[)\]]$")
 _PREFIXES = ("metrics.", "", "user_attrs_", "value_", "values_")  # The last three are Optuna's.
 
 
@@ -79,6 +81,12 @@ class MetricReader:
             elif name in objectives and name not in COMPUTABLE:
                 raise no_column(self._table, name)
             elif name in self._goal.limits and name not in COMPUTABLE:
+                free = (header for index, header in enumerate(self._table.header) if index not in self._used)
+                if with_unit := [header for header in free if simplified(_UNIT.sub("", header)) == simplified(name)]:
+                    raise DataError(
+                        f"{self._table.source} has {with_unit[0]!r} but no column for {name!r}, which the study "
+                        f"limits; expected --column {f'{name}={with_unit[0]}'!r}, with --scale if the units differ"
+                    )
                 self.notes.append(f"The file has no {name}, which the study limits, so its rows cannot be the best.")
         return columns
 
@@ -121,18 +129,24 @@ class MetricReader:
         values, cells = self._values[name], self._table.columns[self._columns[name]]
         rows = [row for row, value in enumerate(values) if type(value) in (int, float)]
         before = [v for trial in self._earlier if (v := number(trial.metrics.get(name))) is not None]
-        if factor is None and (percent := {row for row in rows if is_percent(cells[row])}):
+        percent = {row for row in rows if is_percent(cells[row])}
+        # A factor relates the file to the study, so it leaves only the file's own rows to be brought into line.
+        if percent and (factor is None or len(percent) < len(rows)):
             beside = [values[row] for row in rows if row not in percent] or before
             typical = median(values[row] for row in percent)
             fractions = bool(beside) and max(map(abs, beside)) <= 1 and abs(typical) > 10 * abs(median(beside))
             written = values[min(percent)]
             for row in percent if fractions else ():
                 values[row] = scaled(values[row], 0.01)
-            self.notes.append(f"Read percentages of {name} so that {written}% is {values[min(percent)]}.")
+            read = values[min(percent)] if factor is None else scaled(values[min(percent)], factor)
+            self.notes.append(f"Read percentages of {name} so that {written}% is {read}.")
         if factor is not None:
             for row in rows:
                 values[row] = scaled(values[row], factor)
-        elif rows and before and name in self._goal.objectives:
+            return
+        if name in self._goal.maximize:
+            _require_one_unit(self._table, name, {row: values[row] for row in rows})
+        if rows and before and name in self._goal.objectives:
             _require_same_units(self._table.source, name, [values[row] for row in rows], before)
 
     def states(self, full_schedule: int | None) -> Iterator[tuple[str, str | None]]:
@@ -177,6 +191,20 @@ class MetricReader:
 
 def _state(word: Any) -> str | None:
     return _STATE_OF.get(str(word).casefold().rpartition(".")[2])  # Optuna may write TrialState.COMPLETE.
+
+
+def _require_one_unit(table: Table, name: str, values: Mapping[int, float]) -> None:
+    """Some rows near 0.93 and all others near 93, with nothing between. Collapsed networks leave no such pattern."""
+    small = {row: value for row, value in values.items() if 0 < value < 1}
+    large = {row: value for row, value in values.items() if value > 1}
+    if not small or not large or not 20 * max(small.values()) < min(large.values()) <= max(large.values()) <= 100:
+        return
+    if 80 < median(large.values()) / median(small.values()) < 125:
+        first, second = (f"{values[row]} in {table.unit} {table.places[row]}" for row in (min(small), min(large)))
+        raise DataError(
+            f"{table.source} has {name} {first} and {second}, like fractions beside percentages; expected one unit, "
+            f"a % sign on the percentages, or --scale {name}=1 if both are right"
+        )
 
 
 def _require_same_units(source: str, name: str, new: list[float], old: list[float]) -> None:

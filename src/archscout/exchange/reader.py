@@ -23,6 +23,13 @@ MAX_CELLS = 100_000_000
 _MAX_CELL_LENGTH = 2**22
 _LINES_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t"
+_GROUPS = ("metrics", "params", "config", "user_attrs")
+"""Fields whose own fields become columns: ours, those of `optuna trials`, and Ray Tune's."""
+_OTHER_KINDS = {
+    (".xlsx", ".xls", ".ods", ".numbers"): "a spreadsheet's own format; expected it saved as CSV UTF-8",
+    (".db", ".sqlite", ".sqlite3"): "a database; expected a table, such as Optuna's trials_dataframe() saved as CSV",
+    (".gz", ".bz2", ".xz", ".zst", ".zip"): "compressed; expected it unpacked",
+}
 
 
 def simplified(name: str) -> str:
@@ -75,9 +82,10 @@ def read_table(path: str | PathLike[str], expected: Collection[str] = ()) -> Tab
         raise DataError(f"there is no file {file}; expected a CSV, TSV, JSON Lines, JSON or Parquet file")
     if (size := file.stat().st_size) > MAX_BYTES:
         raise DataError(f"{file} has {size:,} bytes; expected at most {MAX_BYTES:,}")
-    kind = file.suffix.lower()
-    if kind in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise DataError(f"{file} is a spreadsheet's own format; expected it saved as CSV UTF-8")
+    kind, names = file.suffix.lower(), set(map(simplified, expected))
+    for kinds, reason in _OTHER_KINDS.items():
+        if kind in kinds:
+            raise DataError(f"{file} is {reason}")
     if kind in (".parquet", ".pq"):
         return _parquet(file)
     try:
@@ -88,11 +96,13 @@ def read_table(path: str | PathLike[str], expected: Collection[str] = ()) -> Tab
     if "\0" in text[:1000]:
         raise DataError(f"{file} is not UTF-8 text, since it holds zero bytes; expected it saved as UTF-8")
     if kind == ".json":
-        return _json(str(file), text)
+        return _json(str(file), text, names)
     _check_size(str(file), text.count("\n") - 1, 1)
     if kind in (".jsonl", ".ndjson"):
-        return _json_lines(str(file), text)
-    return _delimited(str(file), text, {simplified(name) for name in expected})
+        return _json_lines(str(file), text, names)
+    if text.startswith('{"'):
+        raise DataError(f"{file} starts as JSON does; expected it named .jsonl or .json, or a header of column names")
+    return _delimited(str(file), text, names)
 
 
 def _check_size(source: str, rows: int, columns: int) -> None:
@@ -178,7 +188,7 @@ def _parsed(text: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def _json_lines(source: str, text: str) -> Table:
+def _json_lines(source: str, text: str, expected: set[str]) -> Table:
     records, unreadable = {}, {}
     for line, content in enumerate(text.split("\n"), 1):
         try:
@@ -186,10 +196,10 @@ def _json_lines(source: str, text: str) -> Table:
                 records[line] = _parsed(content)
         except ValueError as error:
             unreadable[line] = f"it is not JSON ({getattr(error, 'msg', error)}); expected one object on each line"
-    return _from_records(source, records, "line", unreadable)
+    return _from_records(source, records, "line", unreadable, expected)
 
 
-def _json(source: str, text: str) -> Table:
+def _json(source: str, text: str, expected: set[str]) -> Table:
     try:
         content = _parsed(text)
     except ValueError as error:
@@ -197,16 +207,25 @@ def _json(source: str, text: str) -> Table:
         raise DataError(f"{source} is not JSON ({error}){hint}") from None
     records = content.get("trials", content.get("predictions")) if isinstance(content, dict) else content
     if not isinstance(records, list):
-        raise DataError(f'{source} holds {shown(content)}; expected a list of objects, or one under "trials"')
-    return _from_records(source, dict(enumerate(records, 1)), "row", {})
+        held = f"an object with the keys {shown(list(content))}" if isinstance(content, dict) else shown(content)
+        raise DataError(
+            f'{source} holds {held}; expected a list of objects (orient="records" in pandas), or one under "trials"'
+        )
+    return _from_records(source, dict(enumerate(records, 1)), "row", {}, expected)
 
 
-def _from_records(source: str, records: dict[int, Any], unit: str, unreadable: dict[int, str]) -> Table:
-    rows = {}
+def _from_records(
+    source: str, records: dict[int, Any], unit: str, unreadable: dict[int, str], expected: set[str]
+) -> Table:
+    rows, groups = {}, [group for group in _GROUPS if group == "metrics" or group not in expected]
     for place, record in records.items():
         record = record if isinstance(record, dict) else {WHOLE: record}
-        if isinstance(record.get("metrics"), dict):
-            record |= {f"metrics.{name}": value for name, value in record.pop("metrics").items()}
+        for group in groups:
+            if isinstance(record.get(group), dict):
+                joint = "." if group == "metrics" else "_"
+                record |= {f"{group}{joint}{name}": value for name, value in record.pop(group).items()}
+        if "datetime_start" in record and isinstance(record.get("values"), list):  # Optuna's several objectives.
+            record |= {f"values_{index}": value for index, value in enumerate(record.pop("values"))}
         rows[place] = record
     header = list({name: None for record in rows.values() for name in record})
     _check_size(source, len(rows), len(header))
