@@ -3,6 +3,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from kinds import QUICK
 
 import archscout as nas
 from archscout.errors import ArchscoutError
@@ -10,17 +11,6 @@ from archscout.predictors.itp import IsomorphicModel
 from archscout.predictors.s2i import S2iModel
 from archscout.strategies.registry import make_strategy
 
-TREES = {"initial": 6, "batch": 4, "pool": 200, "predictor": {"trees": 15, "rate": 0.3}}
-GENETIC = {"initial": 6, "batch": 4, "interval": 2, "population": 20, "offspring": 30}
-QUICK = {
-    "s2i": TREES,
-    "s2i-one-shot": TREES,
-    "boosted-trees": TREES,
-    "weaknas": TREES | {"top": 10},
-    "bananas": {"initial": 6, "batch": 4, "pool": 30, "predictor": {"members": 2, "steps": 15}},
-    "local-search": {"initial": 6},
-    "itp-enas": GENETIC | {"surrogate": "forest", "predictor": {"trees": 5, "orders": 4}},
-}
 CHAIN = nas.Chain(nas.Choice(["conv3x3", "maxpool3x3", "relu"]), 8)
 
 
