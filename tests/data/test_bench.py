@@ -193,3 +193,15 @@ def test_a_bad_row_is_named_unless_skipped(table, command):
     table.write_text(table.read_text() + "3,17,1.0,1\n")
     options = ["bench", table, "--space", "search.toml", "-s", "random", "--seeds", 1]
     assert "line 30" in command(*options).err and command(*options, "--skip-bad").code == 0
+
+
+def test_a_setting_may_be_a_json_list_or_object(table, command):
+    labels = ['boosted-trees:initial=3:predictor={"trees":2,"rate":0.5}', "random"]
+    options = ["--space", "search.toml", "--budget", 5, "--seeds", 1, "--workers", 1, "--json"]
+    assert list(json.loads(command("bench", table, "-s", ",".join(labels), *options).out)["strategies"]) == labels
+
+
+def test_a_study_may_be_named_by_its_file(tmp_path, command):
+    study = nas.Study(SPACE, minimize="loss", strategy="random", path=tmp_path / "run")
+    study.run(lambda trial: loss(**trial.arch), budget=4)
+    assert "4 rows" in command("bench", tmp_path / "run" / "study.db", "-s", "random", "--seeds", 1).out

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -105,3 +106,8 @@ def test_columns_become_numbers_as_arrow_would_make_them():
         column = pa.array(rng.integers(2, size=50), mask=rng.random(50) < 0.3).cast(kind)
         table = pa.table({"x": column}).slice(11, 30)
         assert np.array_equal(cache.numbers(table, "x"), np.array(table["x"].to_pylist(), float), equal_nan=True)
+
+
+@pytest.mark.parametrize("arguments", ["--json", "list --json", "--json list"])
+def test_the_list_is_json_wherever_the_option_stands(cache_folder, command, arguments):
+    assert json.loads(command("data", *arguments.split()).out)["folder"] == str(cache_folder)

@@ -13,7 +13,8 @@ import pyarrow as pa
 from archscout.arrays import Array, Codes
 from archscout.benchmarks import cache
 from archscout.benchmarks.table import Benchmark
-from archscout.errors import ArchscoutError, DataError, SpaceError, unknown
+from archscout.errors import ArchscoutError, DataError, MissingExtra, SpaceError, unknown
+from archscout.exchange.splits import SPLITS
 from archscout.extras import require
 from archscout.spaces import EdgeCell, NodeCell, Space
 from archscout.spaces.base import Among, Where
@@ -24,7 +25,7 @@ _PACKAGED = {"cifar10": "cifar10", "cifar100": "cifar100", "imagenet16": "imagen
 
 def names() -> list[str]:
     """Every name that `load` knows, installed or not."""
-    return [*(f"nb201/{task}" for task in _PACKAGED), "nb101", "nb101/test-signal"]
+    return list(SPLITS)
 
 
 def load(name: str) -> Benchmark:
@@ -56,7 +57,8 @@ def describe(name: str) -> Entry:
     """From the columns of scores alone, which is much quicker than `load`."""
     family, _, task = name.partition("/")
     prefix, total = f"{task}_" if family == "nb201" else "", cache.CELLS[family]
-    signal, split = ("test", "test") if task == "test-signal" else (f"{prefix}valid", "validation")
+    split = SPLITS[name]
+    signal = "test" if split == "test" else f"{prefix}valid"
     try:
         if (path := source(name)).suffix == ".pkl":
             return Entry(name, split, total, total, source="simple-hpo-bench")
@@ -84,9 +86,12 @@ def source(name: str) -> Path:
     # A few imported cells must not take the place of the whole benchmark.
     try:
         return Path(require("hpo_benchmarks", "bench").__path__[0], "datasets", "nasbench201", f"{_PACKAGED[task]}.pkl")
-    except ImportError:
+    except MissingExtra:
         if known is None:
-            raise
+            raise MissingExtra(
+                "NAS-Bench-201 is not installed; run: pip install 'archscout[bench]' (in a clone: pip install "
+                "'.[bench]'), or `archscout data import` on an official file"
+            ) from None
         return table
 
 

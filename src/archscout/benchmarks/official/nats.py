@@ -80,7 +80,7 @@ def _table(cells: Iterable[Cell]) -> pa.Table:
     # An archive may hold a cell twice, under a padded and an unpadded number.
     listed = sorted({cell.arch: cell for cell in cells}.values(), key=lambda cell: cell.index)
     if not listed:
-        raise DataError("holds no cell's results; expected records such as 000000.pickle.pbz2, which meta is not")
+        raise DataError("holds no cell's results; expected numbered records, such as 000000.pickle.pbz2")
     archs = [cell.arch for cell in listed]
     try:
         EdgeCell().encode(archs)

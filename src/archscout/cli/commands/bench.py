@@ -82,10 +82,22 @@ def bench(
         say(f"Wrote {plot}", error=as_json)
 
 
+def _split(text: str, mark: str) -> list[str]:
+    """At each mark outside brackets, since a setting's value may be a JSON list or object."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "[{") - (character in "]}")
+        if character == mark and not depth:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return parts
+
+
 def _methods(given: list[str]) -> dict[str, dict[str, Any]]:
     methods = {}
-    for label in (part.strip() for text in given for part in text.split(",") if part.strip()):
-        name, *settings = label.split(":")
+    for label in (part.strip() for text in given for part in _split(text, ",") if part.strip()):
+        name, *settings = _split(label, ":")
         method: dict[str, Any] = {"name": name}
         for setting in settings:
             key, equals, value = setting.partition("=")
@@ -115,11 +127,12 @@ def _load(source: str, space: Path | None, metric: str | None, test: str | None,
             raise DataError(f"{source} has its own space and scores; expected no --space, --metric or --test")
         return catalog.load(source)
     from archscout.benchmarks import own
+    from archscout.study.storage import FILE_NAME
 
     path, note = Path(source).expanduser(), partial(say, error=True)
     if not path.exists():
         raise DataError(f"{unknown('benchmark', source, catalog.names())}, or a file or folder that exists")
-    if path.is_dir():
+    if path.is_dir() or path.name == FILE_NAME:
         if space:
             raise DataError(f"the study in {path} has its own space; expected no --space")
         return own.from_study(path, metric=metric, test=test, note=note)

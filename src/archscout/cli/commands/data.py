@@ -36,15 +36,15 @@ def _data(context: typer.Context, as_json: AsJson = False) -> None:
     They are kept in the folder that ARCHSCOUT_DATA names, or else in ~/.cache/archscout.
     """
     if context.invoked_subcommand is None:
-        list_installed(as_json)
+        list_installed(context, as_json)
 
 
-def list_installed(as_json: AsJson = False) -> None:
+def list_installed(context: typer.Context, as_json: AsJson = False) -> None:
     """Show which benchmarks are installed."""
     from archscout.benchmarks import cache, catalog
 
     entries = [catalog.describe(name) for name in catalog.names()]
-    if as_json:
+    if as_json or (context.parent and context.parent.params.get("as_json")):
         print(json.dumps({"folder": str(cache.folder()), "benchmarks": [vars(entry) for entry in entries]}, indent=2))
         return
     say(f"The cache is {cache.folder()}")
