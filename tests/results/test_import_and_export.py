@@ -77,7 +77,7 @@ def test_the_frame_has_a_column_for_each_part_and_metric():
 
 
 def test_earlier_runs_with_repeats_nan_and_an_unknown_operation(tmp_path):
-    """Scenario 24: a message for each bad row, and nothing is trained again."""
+    """A message for each bad row, and nothing is trained again."""
     folder, file = tmp_path / "study", tmp_path / "old.csv"
     study_of(CELL, path=folder)
     file.write_text(

@@ -10,6 +10,7 @@ import archscout as nas
 from archscout.errors import SpaceError, StudyError
 from archscout.report import PLOTS, plot, study_html, write_report
 from archscout.report.analysis import Analysis
+from archscout.report.charts import chart
 from archscout.report.effects import effects
 from archscout.strategies.registry import make_strategy
 
@@ -120,6 +121,12 @@ def test_the_line_of_progress_follows_only_final_results(busy):
     analysis = Analysis(busy)
     assert analysis.states["partial"] and np.nanmax(analysis.scores) > 100
     assert plot(busy).axes[0].lines[0].get_ydata().max() == busy.leaders[0].metrics[HOSTILE[2]] < 4
+
+
+def test_one_low_prediction_does_not_flatten_the_others():
+    analysis = Analysis(filled(nas.Float(0, 1), 20))
+    analysis.complete = [replace(t, predicted=t.metrics["accuracy"] if t.id else -1e3) for t in analysis.complete]
+    assert chart(analysis, "predicted").axes[0].get_xlim()[0] > -20
 
 
 def test_the_clock_leaves_pauses_out():

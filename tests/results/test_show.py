@@ -5,6 +5,7 @@ from support import run_cli
 
 import archscout as nas
 from archscout.cli.commands.show import print_summary
+from archscout.errors import DataError
 from archscout.exchange.form import count
 from archscout.exchange.tables import to_json
 
@@ -19,7 +20,6 @@ def printed(capsys):
 
 
 def test_raw_and_distinct_counts_are_both_shown(printed):
-    """Scenario 2."""
     assert "15,625 architectures as written, 5,424 distinct networks (5,425 with" in printed(study_of(nas.EdgeCell()))
 
 
@@ -113,3 +113,21 @@ def test_users_text_cannot_drive_the_terminal(printed):
     study.add("[bold]\x1b[2J", 1)
     study.fail(study.ask(), "\x1b]0;title\x07\ud800")
     assert "\x1b" not in (text := printed(study)) and "[bold]\\x1b[2J" in text
+
+
+@pytest.mark.parametrize(("task", "split"), [("nb201/cifar10", "validation"), ("nb101/test-signal", "test")])
+def test_a_study_of_a_benchmark_names_its_split(printed, task, split):
+    study = study_of(task=task)
+    assert f"on the {split} split" in printed(study) and f"on the {split} split" in study._repr_html_()
+    assert json.loads(to_json(study))["split"] == split
+    assert "split" not in printed(study_of(task="mine"))
+
+
+def test_one_format_is_never_written_under_the_name_of_another(tmp_path):
+    study = study_of(path=tmp_path / "run")
+    assert "ends in .csv" in run_cli("show", "run", "--csv", "-o", "trials.json", cwd=tmp_path).stderr
+    with pytest.raises(DataError, match=r"\.html"):
+        study.write_report(tmp_path / "report.pdf")
+    with pytest.raises(DataError, match=r"\.svg"):
+        nas.draw(study.space, 1).save(tmp_path / "best.png")
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]

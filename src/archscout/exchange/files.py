@@ -1,7 +1,7 @@
 """Writing a file whole or not at all."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -36,3 +36,9 @@ def write_text(path: str | PathLike[str], text: str) -> None:
 def require_new(path: Path | None, force: bool) -> None:
     if path and path.expanduser().is_file() and not force:
         raise DataError(f"{path} exists already; expected a new name, or --force to replace it")
+
+
+def require_extension(path: str | PathLike[str], extensions: Collection[str]) -> None:
+    """Other programs go by the extension. A name without one, such as /dev/stdout, misleads none."""
+    if Path(path).suffix.lower() not in ("", *extensions):
+        raise DataError(f"the file is named {path}; expected a name that ends in {' or '.join(extensions)}")

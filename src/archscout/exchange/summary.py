@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from archscout.exchange.form import Counts, count, form_of, outline
+from archscout.exchange.splits import SPLITS
 from archscout.spaces import Cell, Space
 from archscout.study import ranking
 from archscout.study.budget import seconds_used
@@ -59,6 +60,7 @@ class Summary:
         self.several = len(self.goal.objectives) > 1
         self.added = sum(trial.origin == "added" for trial in self.trials)
         self.name = study.settings.task or (study.path.name if study.path else "study")
+        self.split = SPLITS.get(study.settings.task or "")
 
     @cached_property
     def space(self) -> Space:
@@ -99,6 +101,8 @@ class Summary:
             "Space": f"{outline(self.space)}: {self._sizes()}",
             "Trials": (states or "none yet") + (f" ({self.added:,} added from elsewhere)" if self.added else ""),
         }
+        if self.split:
+            facts = {"Task": f"{self.name}, where accuracy is on the {self.split} split"} | facts
         if (seconds := seconds_used(self.trials)) >= 10:
             facts["Time"] = f"{duration(seconds)} with a trial running"
         return facts
@@ -168,6 +172,7 @@ class Summary:
             "pareto_front": [network.as_dict() for network in self.front],
             "leaders": [network.as_dict() for network in self.leaders[:_LEADERS_IN_JSON]],
             "notes": self.notes(),
+            "split": self.split,
             "states": {state: self.states[state] for state in STATES},
             "space": counts | {"description": outline(self.space)},
             **{

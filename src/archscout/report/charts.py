@@ -156,11 +156,12 @@ def _predicted(figure: "Figure", analysis: Analysis) -> None:
     if not trials:
         raise NothingToPlot("no complete trial was chosen with a prediction")
     predicted, scores = np.array([trial.predicted for trial in trials]), values_of(trials, analysis.metric)
-    axes, y = figure.subplots(), _within_view(scores, analysis.sign, predicted)
+    x, y = np.split(_within_view(np.append(predicted, scores), analysis.sign), 2)
+    axes, moved = figure.subplots(), (x != predicted) | (y != scores)
     late = np.arange(len(trials)) >= len(trials) // 2
     for rows, colour, label in ((~late, GREY, "earlier half"), (late, BLUE, "later half")):
-        _dots(axes, predicted[rows & (y == scores)], y[rows & (y == scores)], color=colour, alpha=0.85, label=label)
-    _mark_moved(axes, predicted, y, y != scores)
+        _dots(axes, x[rows & ~moved], y[rows & ~moved], color=colour, alpha=0.85, label=label)
+    _mark_moved(axes, x, y, moved)
     axes.axline((y[0], y[0]), slope=1, color=ORANGE, linewidth=1, label="as predicted")
     name = printable(analysis.metric)
     axes.set(xlabel=f"predicted {name}, before training", ylabel=f"measured {name}")

@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any
 
 from archscout.exchange.columns import as_text, dotted
-from archscout.exchange.files import write_text
+from archscout.exchange.files import require_extension, write_text
 from archscout.exchange.summary import figure
 from archscout.report import svg
 from archscout.report.layout import Graph, Vertex, render
@@ -33,6 +33,7 @@ class Drawing:
 
     def save(self, path: str | PathLike[str]) -> None:
         """As an SVG file."""
+        require_extension(path, [".svg"])
         write_text(path, self.svg)
 
 

@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from archscout.errors import SpaceError
 from archscout.exchange.columns import arch_columns, as_text
-from archscout.exchange.files import write_text
+from archscout.exchange.files import require_extension, write_text
 from archscout.exchange.summary import figure, with_spread
 from archscout.exchange.tables import trial_columns
 from archscout.report.analysis import MOST_ANALYSED, Analysis
@@ -122,6 +122,7 @@ def report_html(study: Record) -> str:
 
 def write_report(study: Record, path: str | PathLike[str]) -> Path:
     """Write one HTML page that needs no network. The study may still be running."""
+    require_extension(path, [".html", ".htm"])
     write_text(path, report_html(study))
     return Path(path)
 

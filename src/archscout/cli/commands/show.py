@@ -43,6 +43,8 @@ def show(
     study = Record.open(folder)
     files.require_new(out, force)
     if as_json or as_csv:
+        if out and out.suffix.lower() in tables.FORMATS:
+            files.require_extension(out, [".json" if as_json else ".csv"])
         text = (tables.to_json if as_json else tables.to_csv)(study, out)
         if not out:
             sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
