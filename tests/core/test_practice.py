@@ -137,6 +137,16 @@ def test_every_trial_survives_an_added_operation(tmp_path):
     assert nas.Study.open(tmp_path).space.spec() == space.spec()
 
 
+def test_describing_operations_merges_the_networks_that_turn_out_equal(tmp_path):
+    nas.Study(nas.EdgeCell(3, ["cut", "through", "c"]), maximize="x", path=tmp_path, seed=0).run(lambda t: 1, budget=20)
+    described = [nas.Op("cut", "zero"), nas.Op("through", "identity"), nas.Op("c", "conv", np.int64(3))]
+    space = nas.EdgeCell(3, described)
+    study = nas.Study(space, maximize="x", path=tmp_path)
+    assert study.run(lambda t: 1, budget=99) == "exhausted"
+    assert len(study.leaders) == len(space.networks()) < 20 <= len(study.trials)
+    assert max(network.runs for network in study.leaders) > 1
+
+
 def test_every_trial_survives_a_narrowed_space(tmp_path):
     def space(high, acts):
         return nas.Product(n=nas.Int(0, high), act=nas.Choice(acts))

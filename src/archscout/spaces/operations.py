@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 from archscout.errors import SpaceError, shown, unknown
-from archscout.spaces.checks import MAX_OPS, ordered_list, whole_number
+from archscout.spaces.checks import MAX_OPS, ordered_list, plain, whole_number
 
 KINDS = (
     "conv", "sep_conv", "dil_conv", "mbconv", "dense", "max_pool", "avg_pool", "relu", "batch_norm", "identity",
@@ -70,7 +70,7 @@ class Op:
         }.get(self.kind, 0.0)
 
     def spec(self) -> str | dict[str, Any]:
-        return self.name if self == Op.named(self.name) else dict(vars(self))
+        return self.name if self == Op.named(self.name) else plain(vars(self))
 
 
 def operations(ops: Any) -> tuple[Op, ...]:

@@ -55,13 +55,17 @@ def conflict(old: Spec, new: Spec, name: str = "the space") -> str | None:
         return f"{name} is a {old['type']}, not a {new['type']}"
     if old.get("nodes") != new.get("nodes"):
         return f"{name} has {old['nodes']} nodes, not {new['nodes']}"
-    for field in ("values", "ops", "spaces"):
-        if field in old and field in new:
-            before, after = list(old[field]), list(new[field])
-            renamed = old["type"] == "Product" and set(before) != set(after)
-            if renamed or not any(item in before for item in after):
-                return f"{name} has {shown(before)}, not {shown(after)}"
+    before, after = _members(old), _members(new)
+    renamed = old["type"] == "Product" and set(before) != set(after)
+    if renamed or (before and after and not any(item in before for item in after)):
+        return f"{name} has {shown(before)}, not {shown(after)}"
     if "layer" in old:
         return conflict(old["layer"], new["layer"], name)
     inner = (conflict(spec, new["spaces"].get(part, spec), part) for part, spec in old.get("spaces", {}).items())
     return next(filter(None, inner), None)
+
+
+def _members(spec: Spec) -> list[Any]:
+    """The values, parts or operations that its architectures mention."""
+    operations = [op["name"] if isinstance(op, dict) else op for op in spec.get("ops", ())]
+    return list(spec.get("values") or spec.get("spaces") or operations)

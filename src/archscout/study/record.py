@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import uuid
 import weakref
+from collections import Counter
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -95,9 +96,14 @@ class Record:
         known = dict(
             zip(rows, zip(self.space.keys(codes[rows]), self.space.valid(codes[rows]), strict=True), strict=True)
         )
+        # Describing an operation can make two networks one. No row may meet another's old place on the way.
+        self._storage.write([replace(trial, repeat=-1 - trial.id) for trial in trials])
+        runs = Counter[tuple[str, int | None]]()
         for trial in trials:
             key, inside = known.get(trial.id, (int(trial.key, 16), False))
             trial.key, trial.outside = f"{key:016x}", not inside
+            trial.repeat = runs[trial.key, trial.epochs]
+            runs[trial.key, trial.epochs] += 1
         self._storage.write(trials)
 
     @cached_property
