@@ -39,6 +39,16 @@ def test_an_impossible_cap_fails_before_anything_is_written(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_cap_that_is_set_later_judges_the_earlier_trials(tmp_path):
+    wide, space = nas.EdgeCell(), nas.EdgeCell(4, ["none", "nor_conv_1x1", "nor_conv_3x3"])
+    small, large = "|nor_conv_1x1~0|+|none~0|none~1|+|none~0|nor_conv_1x1~1|none~2|", "nor_conv_3x3"
+    results = {small: 1, small.replace("nor_conv_1x1", large): 2, small.replace("nor_conv_1x1", "avg_pool_3x3"): 3}
+    nas.Study(wide, maximize="x", path=tmp_path).add_many(list(results), list(results.values()))
+    nas.Study(space, maximize="x", limits={"params": 200_000}, path=tmp_path)
+    best = nas.Study.open(tmp_path).best
+    assert (best.arch, best.metrics) == (small, {"x": 1, "params": nas.cost(space, small).params})
+
+
 def test_a_measured_limit_steers_the_search_and_binds_the_best():
     study = nas.Study(LAYERS, maximize="score", limits={"latency": 3.5}, seed=0)
     study.run(lambda t: {"score": quality(t.arch) + 3 * t.arch.count("a"), "latency": 1 + t.arch.count("a")}, budget=40)

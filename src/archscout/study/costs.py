@@ -22,11 +22,11 @@ class ComputedCosts:
 
     def __init__(self, space: Space, goal: Goal, network: Mapping[str, Any]) -> None:
         self._declared, self._network = space, network
-        self._names = [name for name in COMPUTABLE if name in goal.objectives or name in goal.limits]
-        if self._names and not self._can_be_built():
-            self._names = []
-        self._limits = {name: bound for name, bound in goal.limits.items() if name in self._names}
-        self.measured_limits = {name: bound for name, bound in goal.limits.items() if name not in self._names}
+        self.names = [name for name in COMPUTABLE if name in goal.objectives or name in goal.limits]
+        if self.names and not self._can_be_built():
+            self.names = []
+        self._limits = {name: bound for name, bound in goal.limits.items() if name in self.names}
+        self.measured_limits = {name: bound for name, bound in goal.limits.items() if name not in self.names}
         self.space = space.where(self.within_limits) if self._limits else space
         """The space that strategies search."""
 
@@ -44,12 +44,12 @@ class ComputedCosts:
         return True
 
     def of(self, arch: Any) -> dict[str, int]:
-        if not self._names:
+        if not self.names:
             return {}
         from archscout.networks import cost
 
         counted = cost(self._declared, arch, **self._network)
-        return {name: getattr(counted, name) for name in self._names}
+        return {name: getattr(counted, name) for name in self.names}
 
     def within_limits(self, arch: Any) -> bool:
         costs = self.of(arch) if self._limits else {}

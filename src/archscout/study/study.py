@@ -5,7 +5,7 @@ import json
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from archscout.errors import Exhausted, LostFunction, SpaceError, StudyError, shown
+from archscout.errors import ArchscoutError, Exhausted, LostFunction, SpaceError, StudyError, shown
 from archscout.spaces import Space
 from archscout.spaces.base import checked_space
 from archscout.spaces.checks import plain, whole_number
 from archscout.strategies.protocol import Proposal, Strategy
 from archscout.strategies.registry import make_strategy
 from archscout.study.budget import Budget
-from archscout.study.costs import ComputedCosts
+from archscout.study.costs import COMPUTABLE, ComputedCosts
 from archscout.study.goal import Goal, metric_names
 from archscout.study.hints import Hints
 from archscout.study.record import Record, folder_of, saved_network
@@ -89,6 +89,17 @@ class StudyCore(Record):
         ComputedCosts(checked_space("the space", space), goal, options).require_one_within_limits()
         sources = None if learn_from is None else snapshot(learn_from, space, goal)
         self._create_or_reopen(space, {name: value for name, value in given.items() if value is not None}, sources)
+        self._fill_in_costs()
+
+    def _fill_in_costs(self) -> None:
+        """Results from before a limit on `params` or `macs` was set are judged by it too."""
+        if self.goal.limits.keys().isdisjoint(COMPUTABLE):
+            return
+        with self._writing() as changed:
+            for trial in self._ledger.in_state("complete", "partial"):
+                with suppress(ArchscoutError):  # It uses an operation that is gone.
+                    if any(name not in trial.metrics for name in self._costs.names):
+                        changed.append(replace(trial, metrics=self._costs.of(trial.arch) | trial.metrics))
 
     @cached_property
     def strategy(self) -> Strategy:
