@@ -34,7 +34,10 @@ def main(description, experiments):
 
 def kept(rows, options):
     only = options.only or ["*"]
-    return {label: row for label, row in rows.items() if any(map(partial(fnmatch, label), only))}
+    chosen = {label: row for label, row in rows.items() if any(map(partial(fnmatch, label), only))}
+    if not chosen:
+        raise SystemExit(f"--only matches no row; expected one of {list(rows)}")
+    return chosen
 
 
 def header(*cells):
