@@ -1,6 +1,7 @@
 import json
 import math
 import os
+import pickle
 import sqlite3
 import subprocess
 import sys
@@ -128,6 +129,33 @@ def test_changing_an_asked_architecture_changes_nothing_stored():
     trial = study.ask()
     trial.arch.pop("head")
     assert "head" in study.tell(trial, 1).arch
+
+
+def test_changing_the_winner_changes_nothing_stored():
+    study = nas.Study(nas.Product(n=nas.Int(0, 9)), maximize="x")
+    study.add({"n": 1}, 1)
+    study.best.arch["n"] = study.pareto_front[0].metrics["x"] = 2
+    assert (study.best.arch, study.best.metrics) == ({"n": 1}, {"x": 1})
+
+
+def test_an_asked_trial_can_go_to_a_pool_and_be_a_key():
+    study = nas.Study(nas.Int(0, 99), maximize="x")
+    trial = study.ask()
+    sent = pickle.loads(pickle.dumps(trial))
+    assert {trial: "job"}[sent] == "job"
+    assert trial.report(1, 0.5)
+    with pytest.raises(StudyError, match="its own process"):
+        sent.report(2, 0.5)
+    study.tell(sent, 1)
+    assert study.best in set(study.trials)
+
+
+def test_best_names_a_failure_when_nothing_else_came_of_the_search():
+    study = nas.Study(nas.Int(0, 99), maximize="x")
+    study.run(lambda trial: None, budget=2)
+    with pytest.raises(StudyError, match="2 failed, such as trial 0: x is None"):
+        _ = study.best
+    assert repr(study) == "<Study of x, trials: 2>"
 
 
 def test_threads_share_a_study():

@@ -1,5 +1,6 @@
 """A study as a record: its file, its settings, and what can be read from its trials."""
 
+import copy
 import shutil
 import tempfile
 import uuid
@@ -155,7 +156,7 @@ class Record:
     @property
     def pareto_front(self) -> list[Network]:
         """The leaders that no other beats in every objective."""
-        return ranking.pareto_front(self.leaders, self.goal)
+        return copy.deepcopy(ranking.pareto_front(self.leaders, self.goal))
 
     @property
     def best(self) -> Network:
@@ -164,7 +165,13 @@ class Record:
             names = " and ".join(self.goal.objectives)
             raise StudyError(f"no one trial is best in {names}; see study.pareto_front for the trade-offs")
         if leaders := self.leaders:
-            return leaders[0]
+            return copy.deepcopy(leaders[0])  # People edit it, to try a variant.
         if complete := self.trials_in("complete"):
             raise StudyError(f"none of the {len(complete)} complete trials meets the limits {self.goal.limits}")
-        raise StudyError("there is no best trial, since none is complete yet")
+        failures = self.trials_in("failed")
+        why = f"; {len(failures)} failed, such as trial {failures[0].id}: {failures[0].reason}" if failures else " yet"
+        raise StudyError(f"there is no best trial, since none is complete{why}")
+
+    def __repr__(self) -> str:
+        place = f" in {self.path}" if self.path else ""
+        return f"<Study of {', '.join(self.goal.objectives)}{place}, trials: {len(self.trials)}>"

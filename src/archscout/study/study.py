@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -27,7 +27,7 @@ from archscout.study.record import Record, folder_of, saved_network
 from archscout.study.settings import MAX_EPOCHS, checked_limits, checked_schedules
 from archscout.study.stopping import should_stop
 from archscout.study.transfer import encode_sources, snapshot
-from archscout.study.trial import Metrics, Trial
+from archscout.study.trial import Metrics, Reporter, Trial
 
 _REPORTABLE = ("running", "queued")  # A worker that was taken for dead may still come back with its result.
 
@@ -166,7 +166,7 @@ class StudyCore(Record):
                     self._storage.put("memory", plain(dict(proposal.memory)))
                 trial = replace(trial, state="running", owner=owner, started=time.time())
                 changed.append(trial)
-            return replace(copy.deepcopy(self._ledger.trials[trial.id]), reporter=partial(self.report, trial.id))
+            return replace(copy.deepcopy(self._ledger.trials[trial.id]), reporter=Reporter(self.report, trial.id))
 
     def _next_queued(self) -> Trial | None:
         queued = self._ledger.in_state("queued")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -9,6 +10,13 @@ from archscout.errors import StudyError
 
 State: TypeAlias = Literal["queued", "running", "complete", "partial", "failed"]
 Metrics: TypeAlias = dict[str, Any]
+
+
+class Reporter(partial[bool]):
+    """A trial's line to its study. It stays behind when the trial is pickled, as for a pool of the user's own."""
+
+    def __reduce__(self) -> Any:
+        return type(None), ()
 
 
 @dataclass
@@ -46,6 +54,9 @@ class Trial:
     """The study's folder."""
     reporter: Callable[[int, Any], bool] | None = field(default=None, repr=False, compare=False)
 
+    def __hash__(self) -> int:
+        return hash(self.id)
+
     @property
     def folder(self) -> Path:
         """A folder for this trial's files, made on first use. A study without a path deletes it when it ends."""
@@ -58,7 +69,7 @@ class Trial:
     def report(self, epoch: int, metrics: Metrics | float) -> bool:
         """Record a point of the learning curve, and learn whether to go on training."""
         if self.reporter is None:
-            raise StudyError(f"trial {self.id} cannot report; expected a trial from ask or run")
+            raise StudyError(f"trial {self.id} cannot report; expected a trial from ask or run, in its own process")
         return self.reporter(epoch, metrics)
 
     def as_dict(self) -> dict[str, Any]:
@@ -73,6 +84,8 @@ class Network(Trial):
     runs: int = 1
     spread: dict[str, float] = field(default_factory=dict)
     """The sample standard deviation of each metric, where there are several runs."""
+
+    __hash__ = Trial.__hash__
 
     def __eq__(self, other: object) -> bool:
         """A network that was trained once equals its trial."""
