@@ -39,6 +39,16 @@ def test_an_impossible_cap_fails_before_anything_is_written(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_impossible_cap_on_a_large_space_takes_few_counts_and_names_the_smallest(monkeypatch):
+    from archscout import networks
+
+    space, counts, cost = nas.NodeCell(), [], networks.cost
+    monkeypatch.setattr(networks, "cost", lambda *arguments: counts.append(1) or cost(*arguments))
+    with pytest.raises(SpaceError, match="the smallest has 227,274 params"):  # As in NAS-Bench-101's table.
+        nas.Study(space, maximize="x", limits={"params": 227_000})
+    assert len(counts) < 5000
+
+
 def test_a_cap_that_is_set_later_judges_the_earlier_trials(tmp_path):
     wide, space = nas.EdgeCell(), nas.EdgeCell(4, ["none", "nor_conv_1x1", "nor_conv_3x3"])
     small, large = "|nor_conv_1x1~0|+|none~0|none~1|+|none~0|nor_conv_1x1~1|none~2|", "nor_conv_3x3"

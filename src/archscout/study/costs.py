@@ -1,16 +1,20 @@
 """Objectives and limits that can be computed from an architecture, without training it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from archscout.arrays import Rng
 from archscout.errors import ArchscoutError, SpaceError
 from archscout.spaces import Space
 from archscout.spaces.parts import CellPart
 from archscout.study.goal import Goal
 
 COMPUTABLE = ("params", "macs")
+_COUNTED = 8_000
+_DESCENTS, _STEPS, _PATIENCE = 32, 200, 25
 
 
 class ComputedCosts:
@@ -56,8 +60,43 @@ class ComputedCosts:
         return all(costs[name] <= bound for name, bound in self._limits.items())
 
     def require_one_within_limits(self) -> None:
-        self._declared.sample(1, np.random.default_rng(0))
-        try:
-            self.space.sample(1, np.random.default_rng(0))
-        except SpaceError:
-            raise SpaceError(f"no architecture tried meets the limits {self._limits}; expected higher ones") from None
+        rng = np.random.default_rng(0)
+        self._declared.sample(1, rng)
+        if not self._limits:
+            return
+        smallest, settled = self._smallest(rng)
+        fits = self.within_limits(smallest)
+        if fits or not settled:
+            with suppress(SpaceError):
+                self.space.sample(1, np.random.default_rng(0))
+                return
+        found = " and ".join(f"{self.of(smallest)[name]:,} {name}" for name in self._limits)
+        raise SpaceError(
+            f"{'hardly any' if fits else 'no'} architecture tried meets the limits {self._limits}: the smallest has "
+            f"{found}; expected higher limits, or a space of smaller networks"
+        )
+
+    def _smallest(self, rng: Rng) -> tuple[Any, bool]:
+        """The first architecture found within the limits, or else the nearest; and whether the descent came to rest.
+
+        Descending takes hundreds of counts to show that a cap is out of reach, where sampling takes tens of thousands.
+        """
+
+        def excess(arch: Any) -> float:
+            costs = self.of(arch)
+            return max((costs[name] - bound) / max(bound, 1) for name, bound in self._limits.items())
+
+        space, stalled = self._declared, 0
+        if (listing := space.networks(_COUNTED)) is not None:
+            archs = space.decode(listing)
+            return next(filter(self.within_limits, archs), None) or min(archs, key=excess), True
+        codes = space.sample(_DESCENTS, rng)
+        excesses = np.array([excess(arch) for arch in space.decode(codes)])
+        for _ in range(_STEPS):
+            if excesses.min() <= 0 or stalled == _PATIENCE:
+                break
+            children = space.mutate(codes, rng)
+            theirs = np.array([excess(arch) for arch in space.decode(children)])
+            stalled = 0 if theirs.min() < excesses.min() else stalled + 1
+            codes, excesses = np.where((theirs <= excesses)[:, None], children, codes), np.minimum(theirs, excesses)
+        return space.decode(codes[[excesses.argmin()]])[0], stalled == _PATIENCE
