@@ -158,6 +158,39 @@ def test_best_names_a_failure_when_nothing_else_came_of_the_search():
     assert repr(study) == "<Study of x, trials: 2>"
 
 
+def test_a_saved_study_needs_only_its_space_again(tmp_path):
+    space = nas.Int(0, 99).where(lambda n: n % 2)
+    with pytest.raises(StudyError, match="objectives"):
+        nas.Study(space, path=tmp_path)
+    nas.Study(space, minimize="x", path=tmp_path)
+    study = nas.Study(space, path=tmp_path)
+    assert (study.goal.minimize, study.ask().arch % 2) == (["x"], 1)
+
+
+@pytest.mark.parametrize("answer", [0.9, (0.9, 3.0)])
+def test_unnamed_results_for_several_objectives_spoil_no_trial(answer):
+    study = nas.Study(nas.Int(0, 99), maximize="accuracy", minimize="latency")
+    for attempt in (lambda: study.tell(study.ask(), answer), lambda: study.add(3, answer)):
+        with pytest.raises(StudyError, match="a dict with accuracy and latency"):
+            attempt()
+    assert [trial.state for trial in study.trials] == ["running"]
+    assert study.tell(0, math.nan).state == "failed"
+
+
+def test_a_number_will_do_where_the_other_objective_is_computed():
+    study = nas.Study(nas.EdgeCell(3), maximize="accuracy", minimize="params")
+    assert study.tell(study.ask(), 0.9).state == "complete"
+    unbuilt = nas.Study(nas.Chain(nas.Int(1, 9), 2), maximize="accuracy", limits={"params": 99})
+    assert "network={...}" in unbuilt.tell(unbuilt.ask(), 0.9).reason
+
+
+@pytest.mark.parametrize("network", [{"clases": 3}, {"classes": 0}, "small"])
+def test_bad_network_options_are_refused_before_they_are_saved(tmp_path, network):
+    with pytest.raises(nas.ArchscoutError, match="classes"):
+        nas.Study(nas.EdgeCell(), maximize="x", network=network, path=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
 def test_threads_share_a_study():
     study = nas.Study(nas.Int(0, 999), maximize="x", strategy="random")
     with ThreadPoolExecutor(4) as pool:

@@ -32,12 +32,12 @@ def folder_of(path: str | PathLike[str]) -> Path:
     return folder.parent if folder.name == FILE_NAME and folder.is_file() else folder
 
 
-def saved_network(folder: Path | None) -> dict[str, Any]:
-    """The options for building networks that a study in this folder was saved with, if there is one."""
+def saved_settings(folder: Path | None) -> Settings:
+    """Those of the study in this folder, or the defaults if there is none."""
     if folder is None or not (folder / FILE_NAME).is_file():
-        return {}
+        return Settings()
     with closing(Storage(folder, create=True)) as storage:
-        return {} if storage.is_new() else storage.get("settings")["network"]
+        return Settings() if storage.is_new() else Settings(**storage.get("settings"))
 
 
 class Record:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from archscout.errors import StudyError, shown
-from archscout.spaces.checks import whole_number
+from archscout.spaces.checks import plain, whole_number
 from archscout.spaces.spec import conflict
 from archscout.study.goal import Goal, number
 
@@ -39,6 +39,17 @@ def checked_limits(limits: Any) -> dict[str, float]:
         if len(bounds) == len(limits) and all(isinstance(name, str) for name in bounds):
             return bounds
     raise StudyError(f'limits is {shown(limits)}; expected upper bounds by metric, as in {{"latency": 4.0}}')
+
+
+def checked_network(options: Any) -> dict[str, Any]:
+    """Checked before they are saved, since a folder with other options is another study."""
+    if not isinstance(options, Mapping):
+        raise StudyError(f'network is {shown(options)}; expected the options of build, as in {{"classes": 100}}')
+    if options := plain(dict(options)):
+        from archscout.networks.options import OPTIONS, settled
+
+        settled(options, [], OPTIONS, {})
+    return options
 
 
 def checked_schedules(epochs: int | Sequence[int]) -> list[int]:

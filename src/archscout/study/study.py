@@ -21,10 +21,10 @@ from archscout.strategies.protocol import Proposal, Strategy
 from archscout.strategies.registry import make_strategy
 from archscout.study.budget import Budget
 from archscout.study.costs import COMPUTABLE, ComputedCosts
-from archscout.study.goal import Goal, metric_names
+from archscout.study.goal import Goal, metric_names, number
 from archscout.study.hints import Hints
-from archscout.study.record import Record, folder_of, saved_network
-from archscout.study.settings import MAX_EPOCHS, checked_limits, checked_schedules
+from archscout.study.record import Record, folder_of, saved_settings
+from archscout.study.settings import MAX_EPOCHS, checked_limits, checked_network, checked_schedules
 from archscout.study.stopping import should_stop
 from archscout.study.transfer import encode_sources, snapshot
 from archscout.study.trial import Metrics, Reporter, Trial
@@ -66,11 +66,14 @@ class StudyCore(Record):
         task: str | None = None,
     ) -> None:
         self.strategy = make_strategy(strategy)
+        self.path = None if path is None else folder_of(path)
+        saved = saved_settings(self.path)
+        if maximize is None and minimize is None:
+            maximize, minimize = saved.maximize, saved.minimize
         goal = Goal(
             metric_names("maximize", maximize), metric_names("minimize", minimize), checked_limits(limits or {})
         )
-        self.path = None if path is None else folder_of(path)
-        options = saved_network(self.path) if network is None else plain(network)
+        options = saved.network if network is None else checked_network(network)
         if hints is not None:
             self._hints = Hints(space, hints, options)
         given = {
@@ -214,8 +217,18 @@ class StudyCore(Record):
 
         `finished` is when the training ended, if that was not just now.
         """
+        if (now := self.trial(trial)).owner is None and now.stopped_at is None:
+            self._require_names(metrics)
         read, finished = self.goal.read(metrics), finished or time.time()
         return self._change(trial, lambda t: self._concluded(replace(t, finished=finished), read, metrics is None))
+
+    def _require_names(self, answer: Any) -> None:
+        """A good result in the wrong form is refused, since it would be kept as a failed trial for good."""
+        if len(self.goal.objectives) == 1 or isinstance(answer, Mapping):
+            return
+        lacking = number(answer) is not None and set(self.goal.objectives[1:]) - set(self._costs.names)
+        if lacking or isinstance(answer, list | tuple):
+            raise StudyError(f"got {shown(answer)}; expected a dict with {' and '.join(self.goal.objectives)}")
 
     def _concluded(self, trial: Trial, metrics: Metrics, silent: bool = False) -> Trial:
         required, trial.state, trial.reason = self.goal.objectives, "complete", None
@@ -229,6 +242,8 @@ class StudyCore(Record):
         trial.metrics = metrics | {name: v for name, v in self._costs.of(trial.arch).items() if name not in metrics}
         if fault := self.goal.fault(trial.metrics, required):
             trial.state, trial.reason = "failed", fault
+            if fault.startswith(tuple(f"{name} is missing" for name in COMPUTABLE)):
+                trial.reason += ", or network={...} with the options to build it, so that it is computed"
         return trial
 
     def fail(self, trial: Trial | int, reason: str | BaseException) -> Trial:
@@ -290,6 +305,8 @@ class StudyCore(Record):
         """
         if len(archs) != len(results):
             raise StudyError(f"got {len(archs)} architectures and {len(results)} results; expected as many of each")
+        for result in results:
+            self._require_names(result)
         codes = self.space.encode(archs)
         try:
             inside = self.space.valid(codes)
@@ -300,8 +317,8 @@ class StudyCore(Record):
         ids, repeats, matched = [], dict[str, int](), Counter[tuple[str, str]]()
         with self._writing() as changed:
             earlier, first = self._added_earlier, len(self._ledger.trials)
-            for arch, number, valid, result, reason in rows:
-                key = f"{number:016x}"
+            for arch, bits, valid, result, reason in rows:
+                key = f"{bits:016x}"
                 trial = Trial(first + len(changed), arch, 0, "complete", key=key, origin="added", outside=not valid)
                 trial.epochs = self._full_schedule
                 self._concluded(trial, self.goal.read(result))
