@@ -17,6 +17,10 @@ class LostFunction(SpaceError):
     """A saved rule or hint cannot be imported."""
 
 
+class FunctionError(ArchscoutError):
+    """A rule or a hint raised an exception."""
+
+
 class StudyError(ArchscoutError, ValueError):
     """A study cannot do what was asked of it."""
 

@@ -188,6 +188,19 @@ def test_an_earlier_study_helps_or_is_discounted(tmp_path, sign):
     assert study.best.metrics["new"] > 0.85 * WORTH.max(axis=1).sum()
 
 
+@pytest.mark.parametrize("role", ["rule", "hint"])
+def test_a_rule_or_hint_that_raises_is_named_with_its_architecture(role):
+    def look_up(arch):
+        return {}[arch]
+
+    space, hints = (nas.Int(0, 99).where(look_up), None) if role == "rule" else (nas.Int(0, 99), {"table": look_up})
+    with pytest.raises(
+        nas.ArchscoutError, match=rf"{role} .*look_up raised KeyError: (\d+) at line .*py, for \1;"
+    ) as e:
+        nas.Study(space, maximize="x", hints=hints).run(lambda trial: trial.arch, budget=5)
+    assert isinstance(e.value.__cause__, KeyError)
+
+
 def test_a_hint_helps_even_with_non_finite_values():
     space, scores = nas.Chain(nas.Choice([0, 1]), 6), np.random.default_rng(0).permutation(64)
 

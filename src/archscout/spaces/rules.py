@@ -1,6 +1,7 @@
 """A user's function of an architecture, and how a saved study finds it again."""
 
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from inspect import ismodule
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from archscout.arrays import Mask
-from archscout.errors import LostFunction, SpaceError, shown
+from archscout.errors import ArchscoutError, FunctionError, LostFunction, SpaceError, shown
 from archscout.extras import resolve
 
 
@@ -55,6 +56,19 @@ class NamedFunction:
         except (ImportError, AttributeError, ValueError) as error:
             raise lost from error
 
+    def __call__(self, arch: Any) -> Any:
+        try:
+            return self.function(arch)
+        except ArchscoutError:
+            raise
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)[1:]
+            place = f" at line {frames[0].lineno} of {frames[0].filename}" if frames else ""
+            raise FunctionError(
+                f"{self} raised {type(error).__name__}: {error}{place}, for {shown(arch)}; expected it to take any "
+                "architecture of the space"
+            ) from error
+
     def spec(self) -> dict[str, str]:
         return self._spec
 
@@ -66,5 +80,4 @@ class Rule(NamedFunction):
     role = "rule"
 
     def passes(self, archs: Sequence[Any]) -> Mask:
-        rule = self.function
-        return np.fromiter((bool(rule(arch)) for arch in archs), bool, len(archs))
+        return np.fromiter(map(bool, map(self, archs)), bool, len(archs))

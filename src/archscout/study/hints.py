@@ -18,7 +18,7 @@ class Hint(NamedFunction):
     role = "hint"
 
     def __call__(self, arch: Any) -> float:
-        value = self.function(arch)
+        value = super().__call__(arch)
         try:
             return np.nan if value is None else float(value)
         except (TypeError, ValueError):
