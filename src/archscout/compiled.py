@@ -15,11 +15,6 @@ def jit(function: F) -> F:
     return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
-def jit_fast(function: F) -> F:
-    """As `jit`, and free to reorder floating-point sums so that they vectorise. Not for NaN or inf."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)(function))
-
-
 class _Announcer(event.Listener):
     """Numba signals a compilation only when its cache misses."""
 

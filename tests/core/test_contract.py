@@ -68,3 +68,10 @@ def test_the_default_beats_evolution_and_that_beats_random(batch):
         for name in ("default", "evolution", "random")
     )
     assert default > evolution > random
+
+
+def test_the_default_does_not_dwell_on_near_repeats_of_a_noisy_best():
+    space, rng = nas.Product(lr=nas.Float(0, 1), act=nas.Choice(list("abcdef"))), np.random.default_rng(0)
+    study = nas.Study(space, maximize="x", seed=0)
+    study.run(lambda t: (t.arch["act"] == "a") - 4 * (t.arch["lr"] - 0.5) ** 2 + rng.normal(0, 0.05), budget=20)
+    assert len({(trial.arch["act"], round(trial.arch["lr"], 2)) for trial in study.trials}) >= 16

@@ -112,7 +112,11 @@ class Features:
     def __init__(self, space: Space) -> None:
         self._space = proxy(space)
         size = min(_SAMPLE, max(200, 10**6 // space.width))
-        blocks, signs, weights = self._raw(space.sample(size, np.random.default_rng(0)))
+        sample = space.sample(size, np.random.default_rng(0))
+        variables = [v for p in space.parts(sample[:1]) for v in getattr(p, "fields", [p]) if isinstance(v, Variable)]
+        self.has_ranges = any(not variable.levels for variable in variables)
+        """Whether two architectures can differ by next to nothing."""
+        blocks, signs, weights = self._raw(sample)
         spreads = [block.std(axis=0, dtype=float) for block in blocks]
         self._kept = np.flatnonzero(np.concatenate(spreads) > 1e-5)
         self._centre = np.hstack(blocks).mean(axis=0)[self._kept]

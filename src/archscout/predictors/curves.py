@@ -5,13 +5,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from archscout.arrays import Array
-from archscout.predictors.warps import for_search, standardised
+from archscout.predictors.warps import for_search, ranks, standardised
 
 MIN_CURVES = 4
 _MAX_CURVES = 200
-_DOUBT, _TELLING = 1.0, 0.7
-"""The correlation's Fisher transform, less this many standard errors, must be at least this."""
+_TELLING = 0.5
 _PRIOR_SLOPE, _PRIOR_WEIGHT = 0.6, 4.0
+
+
+def _tells(early: Array, final: Array) -> bool:
+    """Whether the rank correlation is high, after taking off a standard error. A few curves never suffice."""
+    correlation = np.clip(standardised(ranks(early)) @ standardised(ranks(final)) / len(early), 0, 0.9)
+    return bool(np.tanh(np.arctanh(correlation) - 1 / np.sqrt(len(early) - 3)) >= _TELLING)
 
 
 def extrapolate(
@@ -34,7 +39,7 @@ def extrapolate(
     if not warp.targets.any():
         return None
     x, y, n, here = warp.targets, targets[rows], len(rows), float(np.clip(warp(levels[-1]), -4, 4))
-    if sceptical and np.arctanh(np.clip(x @ standardised(y) / n, 0, 0.999)) - _DOUBT / np.sqrt(n - 3) < _TELLING:
+    if sceptical and not _tells(x, y):
         return None
     # A few curves can show any slope, and a flat one would give a dreadful curve an average result.
     weight = x @ x + _PRIOR_WEIGHT

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from archscout.arrays import Array, Rng
+from archscout.features.blocks import Features
 from archscout.predictors.curves import extrapolate
 from archscout.predictors.gaussian import GaussianProcess, Kernel, Trend
 from archscout.predictors.warps import Warp, for_search, for_side_metric, standardised
@@ -18,6 +19,8 @@ MAX_ROWS = 256
 _FIT_WEIGHTS_ON = 100
 _OPTIMISM = 1.6
 """Widens the spread of predictions, which fitted weights make too narrow."""
+_MAX_DOUBT = 0.25
+"""Of a stopped trial's result. More would keep drawing the search to what it would only stop again."""
 _CAUTION, _MAX_CAUTION = 2.0, 40.0
 """The power of the chance of success, for each failure so far. It must grow, since a region that always fails never
 disappoints the model of the score, and so looks better and better beside the rest."""
@@ -67,11 +70,12 @@ class Belief:
         history: History,
         rows: Array,
         x: Array,
-        blocks: Sequence[int],
+        features: Features,
         trends: Sequence[Trend],
         weights: Weights,
         rng: Rng,
     ) -> None:
+        blocks, self._near_repeats = features.widths[:-1].tolist(), features.has_ranges
         self._x, self._weights, self._trials = x, weights, len(history)
         status, full = history.status[rows], history.epochs[rows] == max(history.schedules, default=0)
         self._pending, complete = (status == PENDING) & full, status == COMPLETE
@@ -110,7 +114,7 @@ class Belief:
             guess = extrapolate(curves[row], finished, warp.targets) if curves[row] else None
             y[row], doubt[row] = guess or (np.quantile(warp.targets, 0.25), 1.0)
         y[stopped] = np.maximum(y[stopped], warp.targets.min() - 0.5)
-        return self._model("score", self._kernel, warp, y, np.minimum(doubt, 0.6) ** 2)
+        return self._model("score", self._kernel, warp, y, np.minimum(doubt, _MAX_DOUBT) ** 2)
 
     def _side_metric(self, name: str, values: Array) -> _Metric:
         known = np.isfinite(values)
@@ -149,6 +153,9 @@ class Belief:
             gain = log_improvement(mean, _OPTIMISM * sd, self._incumbent)
         else:
             gain = 0.1 * mean  # Meeting the limits comes first.
+        if self._near_repeats:
+            # Where the doubt is no more than the noise, a training teaches little (Huang et al. 2006).
+            gain = gain + 0.8 * np.log1p(-1 / np.sqrt(1 + sd**2 / self.objectives[0].process.noise + 1e-6))
         for metric, bound in self._limits:
             mean, sd = metric.process.predict(x)
             gain = gain + log_ndtr((mean - bound) / np.sqrt(sd**2 + metric.process.noise))

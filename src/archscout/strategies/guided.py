@@ -49,7 +49,7 @@ class _Ask:
         self.features, self.weights = features_of(space), Weights(history.memory.get("weights"))
         self.screening = Screening(self.features, history, self.weights)
         self.evidence = Evidence(self.features, history.sources, self.screening.process)
-        self.blocks, self.rows = self.features.widths[:-1].tolist(), working_rows(history)
+        self.rows = working_rows(history)
         self.x = self._describe(history.codes[self.rows])
 
     def _describe(self, codes: Codes) -> Array:
@@ -61,7 +61,7 @@ class _Ask:
         if (history.status == COMPLETE).sum() < 2 or (full & (history.status != FAILED)).sum() < _DESIGN:
             return self._best_of(*self._by_design(), None)
 
-        belief = Belief(history, self.rows, self.x, self.blocks, self.evidence.trends, self.weights, self.rng)
+        belief = Belief(history, self.rows, self.x, self.features, self.evidence.trends, self.weights, self.rng)
         slope = belief.objectives[0].process.slopes[-1]
         codes, gains = self._candidates(lambda x: belief.log_gain(x, self.screening.doubt(x, slope)), self._leaders())
         if not history.hints:
@@ -70,7 +70,7 @@ class _Ask:
         codes, n = self._top(codes, gains, _HINTED), len(self.rows)
         hints, trends = hint_columns(history.hints(np.vstack([history.codes[self.rows], codes])))
         known, x = np.hstack([self.x, hints[:n]]), np.hstack([self._describe(codes), hints[n:]])
-        hinted = Belief(history, self.rows, known, self.blocks, self.evidence.trends + trends, self.weights, self.rng)
+        hinted = Belief(history, self.rows, known, self.features, self.evidence.trends + trends, self.weights, self.rng)
         gains = hinted.log_gain(x, self.screening.doubt(x, slope))
         return self._best_of(codes, gains, lambda row: hinted.expected_score(x[[row]]))
 
@@ -85,7 +85,7 @@ class _Ask:
         if failing := (history.status == FAILED).sum() > (history.status == COMPLETE).sum():
             # The most promising networks are the largest, which is the likeliest reason for them to fail.
             trends = [Trend(-0.2, 0.1)] * len(trends)
-        kernel = Kernel(self.blocks, trends)
+        kernel = Kernel(self.features.widths[:-1].tolist(), trends)
         asked = self.x[history.epochs[self.rows] == max(history.schedules, default=0)]
         process = GaussianProcess(kernel, kernel.centre, asked, np.zeros(len(asked))) if len(asked) else None
         novelty = 0.5 if history.sources else 2.0
