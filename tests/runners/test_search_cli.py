@@ -188,6 +188,25 @@ def test_ask_and_tell_from_a_file_or_its_folder(cli, project, monkeypatch):
     assert "keeps its result" in cli("tell", folder, 0, "9").err
 
 
+def test_ask_and_tell_take_the_folder_of_a_search_toml(cli, project):
+    project()
+    assert json.loads(cli("ask", "project").out)["id"] == 0
+    assert cli("tell", "project", 0, 7).code == 0
+    assert nas.Study.open("project/runs/search").best.metrics == {"score": 7}
+
+
+def test_a_limit_may_be_written_as_an_inequality(cli, project):
+    config = project('budget = 1\nrunner = "inline"')
+    assert "lower bound" in cli("search", config, "--limit", "latency>=3").err
+    assert cli("search", config, "--limit", "latency <= 30").code == 0
+    assert nas.Study.open("project/runs/search").goal.limits == {"latency": 30}
+
+
+def test_a_short_search_in_which_every_trial_fails_is_an_error(cli, project):
+    ended = cli("search", project('budget = 2\nrunner = "inline"'), "--maximize", "scor", "--quiet")
+    assert (ended.code, "every trial failed; trial 1: scor is missing" in ended.err) == (1, True)
+
+
 def test_ask_on_a_folder_takes_no_other_projects_rule_of_the_same_name(cli, project, tmp_path):
     cli("ask", project("", 'where = "user_code.py:even"'))
     (tmp_path / "user_code.py").write_text("def even(arch): return True")

@@ -17,9 +17,13 @@ def register(app: typer.Typer) -> None:
     app.command()(ask)
 
 
-def declares(target: Path) -> bool:
-    """Whether this is a search.toml, and not a study."""
-    return target.suffix == ".toml" or (target.is_file() and target.suffix != ".db")
+def declaration(target: Path) -> Path | None:
+    """The search.toml that this is or, as for `search`, that it holds. None for a study."""
+    from archscout.study.storage import FILE_NAME
+
+    if (file := target / "search.toml").is_file() and not (target / FILE_NAME).exists():
+        return file
+    return target if target.suffix == ".toml" or (target.is_file() and target.suffix != ".db") else None
 
 
 def ask(
@@ -34,8 +38,8 @@ def ask(
     from archscout.study.budget import Budget
 
     total = None if budget is None else Budget(budget)
-    if declares(target):
-        declared = read_search(target)
+    if file := declaration(target):
+        declared = read_search(file)
         study, total = declared.open_study(), total or declared.budget
     else:
         study = Study.open(target)

@@ -65,7 +65,7 @@ def search(
         "trial_timeout": trial_timeout,
         "maximize": maximize,
         "minimize": minimize,
-        "limits": limit and dict(map(named_value, limit)),
+        "limits": limit and dict(map(_limit, limit)),
         "epochs": epochs,
         "early_stopping": early_stopping,
         "learn_from": learn_from and [str(folder.expanduser().absolute()) for folder in learn_from],
@@ -99,6 +99,12 @@ def named_value(pair: str) -> tuple[str, float]:
     except ValueError:
         pass
     raise StudyError(f"got {shown(pair)}; expected a metric's name and a number, as in latency=4.5")
+
+
+def _limit(text: str) -> tuple[str, float]:
+    if ">" in text:
+        raise StudyError(f"the limit {shown(text)} is a lower bound; expected an upper one, as in latency=4.5")
+    return named_value(text.replace("<=", "="))
 
 
 def _from_here(reference: str) -> str:
@@ -158,6 +164,8 @@ def _run(declared: "Search", quiet: bool) -> None:
         raise typer.Exit(130) from None
     if not quiet:
         say()
+    if (failures := study.trials_in("failed")) and not study.trials_in("complete", "partial", "running"):
+        raise StudyError(f"every trial failed; trial {failures[-1].id}: {failures[-1].reason}")
     print_summary(study)
     if declared.benchmark:
         _print_standing(study, declared.benchmark)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from archscout.cli.commands.ask import Target, declares
+from archscout.cli.commands.ask import Target, declaration
 from archscout.cli.commands.search import json_or_text, named_value
 from archscout.cli.commands.show import say
 from archscout.errors import StudyError, shown
@@ -35,10 +35,10 @@ def tell(
     from archscout.runners.progress import Progress
     from archscout.study.study import StudyCore
 
-    if declares(target):
+    if file := declaration(target):
         from archscout.config import read_search
 
-        target = Path(str(read_search(target).out))
+        target = Path(str(read_search(file).out))
     study = StudyCore.open(target)
     told = _read(sys.stdin.read().splitlines() if metrics == ["-"] else metrics or [], study.goal.objectives[0])
     if bool(told or epoch is not None) + (fail is not None) + release > 1:
