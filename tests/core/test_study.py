@@ -240,6 +240,13 @@ def test_a_file_that_is_not_ours_is_refused_and_untouched(tmp_path, statement, m
     assert file.read_bytes() == before
 
 
+def test_a_study_whose_file_is_gone_says_so(tmp_path):
+    study = nas.Study(nas.Int(0, 9), maximize="x", path=tmp_path)
+    (tmp_path / "study.db").unlink()
+    with pytest.raises(StudyError, match="moved or deleted"):
+        study.ask()
+
+
 def test_opening_nothing_creates_nothing(tmp_path):
     with pytest.raises(StudyError, match="no study"):
         nas.Study.open(tmp_path / "typo")

@@ -68,6 +68,8 @@ class Storage:
             try:
                 yield
             except sqlite3.DatabaseError as error:
+                if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_READONLY_DBMOVED:
+                    raise StudyError(f"{self._file} was moved or deleted; expected it to stay while open") from error
                 raise StudyError(
                     f"{self._file or 'the study'} cannot be used: {error}; what it held before is unchanged"
                 ) from error

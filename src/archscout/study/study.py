@@ -33,7 +33,9 @@ _REPORTABLE = ("running", "queued")  # A worker that was taken for dead may stil
 
 
 class StudyCore(Record):
-    """A search and its results. With a `path` it is created or reopened there, and options left out stay as saved.
+    """A search and its results. With a `path` it is created or reopened there.
+
+    On reopening, the options that are left out stay as saved, except for the strategy.
 
     Args:
         maximize, minimize: the objectives, each a metric's name or a list of names.
