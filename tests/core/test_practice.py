@@ -49,6 +49,30 @@ def test_an_impossible_cap_on_a_large_space_takes_few_counts_and_names_the_small
     assert len(counts) < 5000
 
 
+def test_a_cap_that_no_random_draw_meets_is_searched_and_resumes_alike(tmp_path):
+    space, options = nas.Chain(nas.Int(1, 1000), 5), {"input_shape": [10]}
+
+    def search(budget, path=None):
+        study = nas.Study(space, maximize="x", limits={"params": 3000}, network=options, seed=0, path=path)
+        study.run(lambda trial: trial.arch[2], budget)
+        return study
+
+    search(4, tmp_path)
+    study = search(10, tmp_path)
+    assert study.trials == search(10).trials
+    assert all(nas.cost(space, trial.arch, **options).params <= 3000 for trial in study.trials)
+    assert study.best.metrics["x"] > 500
+
+
+def test_under_a_cap_a_cell_that_cannot_be_built_is_accepted_and_a_lost_rule_is_not_needed(tmp_path):
+    space = nas.NodeCell(4).where(lambda cell: True)
+    trial = nas.Study(space, maximize="x", limits={"params": 1e7}, path=tmp_path).ask()
+    study = nas.Study.open(tmp_path)
+    assert study.add({"adjacency": [[0, 0], [0, 0]], "ops": ["input", "output"]}, 9).state == "complete"
+    study.tell(trial.id, 1)
+    assert study.best.metrics == {"x": 1, "params": nas.cost(space, trial.arch).params}
+
+
 def test_a_cap_that_is_set_later_judges_the_earlier_trials(tmp_path):
     wide, space = nas.EdgeCell(), nas.EdgeCell(4, ["none", "nor_conv_1x1", "nor_conv_3x3"])
     small, large = "|nor_conv_1x1~0|+|none~0|none~1|+|none~0|nor_conv_1x1~1|none~2|", "nor_conv_3x3"

@@ -5,7 +5,7 @@ import json
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from archscout.errors import ArchscoutError, Exhausted, LostFunction, SpaceError, StudyError, shown
+from archscout.errors import Exhausted, LostFunction, SpaceError, StudyError, shown
 from archscout.spaces import Space
 from archscout.spaces.base import checked_space
 from archscout.spaces.checks import plain, whole_number
@@ -102,9 +102,8 @@ class StudyCore(Record):
             return
         with self._writing() as changed:
             for trial in self._ledger.in_state("complete", "partial"):
-                with suppress(ArchscoutError):  # It uses an operation that is gone.
-                    if any(name not in trial.metrics for name in self._costs.names):
-                        changed.append(replace(trial, metrics=self._costs.of(trial.arch) | trial.metrics))
+                if set(self._costs.names) - trial.metrics.keys() and (costs := self._costs.of(trial.arch)):
+                    changed.append(replace(trial, metrics=costs | trial.metrics))
 
     @cached_property
     def strategy(self) -> Strategy:
