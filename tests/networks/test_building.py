@@ -49,6 +49,7 @@ SPACES = {
     "alternative layers": (nas.Chain(ALTERNATIVE, 3), (1, 6, 6)),
     "one op": (nas.Product(op=nas.Choice(["dense", "conv", "mbconv"]), depth=nas.Int(1, 2)), (1, 6, 6)),
     "alternatives": (nas.OneOf(a=nas.EdgeCell(), b=nas.Product(net=nas.NodeCell(), lr=nas.Float(0, 1))), (1, 4, 4)),
+    "fixed alternatives": (nas.OneOf(a=nas.EdgeCell(2, ["conv3x3"]), b=nas.Chain(nas.Choice([4]), 2)), (1, 4, 4)),
 }  # fmt: skip
 
 

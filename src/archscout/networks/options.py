@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from archscout.errors import ArchscoutError, SpaceError, shown, unknown
 from archscout.networks.layers import ACTIVATIONS
-from archscout.spaces import OneOf, Product, Space
+from archscout.spaces import Choice, Float, Int, OneOf, Product, Space
 
 
 class NetworkError(ArchscoutError, ValueError):
@@ -143,7 +143,8 @@ def pieces_of(space: Space, arch: Any, name: str = "", optional: bool = False) -
     ((own, value),) = arch.items()
     inside = pieces_of(members[own], value, own, True)
     # An alternative with nothing to choose still needs some space, such as Choice([None]).
-    return [Piece(name, space, own, optional), *(p for p in inside if p.name != own or p.space.size != 1)]
+    kept = (p for p in inside if p.name != own or p.space.size != 1 or not isinstance(p.space, Choice | Int | Float))
+    return [Piece(name, space, own, optional), *kept]
 
 
 def settled(
