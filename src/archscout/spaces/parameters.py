@@ -159,7 +159,7 @@ def _is_finite(value: Any) -> bool:
     return (
         isinstance(value, int | float | np.integer | np.floating)
         and not isinstance(value, bool)
-        and bool(abs(value) < 1e38)
+        and bool(-1e38 < value < 1e38)
     )
 
 

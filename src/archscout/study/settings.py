@@ -45,11 +45,11 @@ def checked_network(options: Any) -> dict[str, Any]:
     """Checked before they are saved, since a folder with other options is another study."""
     if not isinstance(options, Mapping):
         raise StudyError(f'network is {shown(options)}; expected the options of build, as in {{"classes": 100}}')
-    if options := plain(dict(options)):
+    if given := plain(dict(options)):
         from archscout.networks.options import OPTIONS, settled
 
-        settled(options, [], OPTIONS, {})
-    return options
+        settled(given, [], OPTIONS, {})
+    return given
 
 
 def checked_schedules(epochs: int | Sequence[int]) -> list[int]:
