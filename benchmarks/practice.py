@@ -33,11 +33,13 @@ def search_after(source, target, treatment, seed):
 def transfer(args):
     for source, target in zip(NB201, NB201[1:] + NB201[:1], strict=True):
         cold = np.mean(common.over_seeds(args, search_after, None, target, None), axis=0)
-        print(f"{source} to {target}: cold start {cold[29]:.3f} at 30, first at {common.trainings_to(cold, cold[29])}")
+        first = common.trainings_to(cold, cold[29])
+        print(f"{source} to {target}: cold start {cold[2]:.2f} at 3, {cold[29]:.3f} at 30, first at {first}")
         for treatment in ("as is", "shuffled", "reversed"):
             runs = np.array(common.over_seeds(args, search_after, source, target, treatment))
             needed = common.trainings_to(runs.mean(axis=0), cold[29])
-            print(f"  {treatment:<9} {needed} trainings; at 30 {common.spread(runs[:, 29], 3)}", flush=True)
+            scores = f"at 3 {common.spread(runs[:, 2])}; at 30 {common.spread(runs[:, 29], 3)}"
+            print(f"  {treatment:<9} {needed} trainings; {scores}", flush=True)
 
 
 def failing_share(task, column, seed):

@@ -238,3 +238,12 @@ def test_a_hint_helps_even_with_non_finite_values():
         study = nas.Study(space, maximize="x", hints={"cheap": hint}, seed=seed)
         study.run(lambda trial: score(trial.arch), budget=12)
         assert study.best.metrics["x"] == 63
+
+
+def test_a_result_that_breaks_a_rule_is_never_the_best():
+    study = nas.Study(nas.Int(0, 9).where(lambda n: n < 5), maximize="x")
+    study.add(9, 100)
+    with pytest.raises(StudyError, match="passes its rules"):
+        _ = study.best
+    study.add(1, 3)
+    assert study.best.arch == 1

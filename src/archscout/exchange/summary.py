@@ -132,6 +132,8 @@ class Summary:
         notes = []
         if not self.complete:
             notes.append("There is no best network, since no trial is complete yet.")
+        elif all(trial.outside for trial in self.complete):
+            notes.append("There is no best network, since no complete trial is inside the present space.")
         elif not self.leaders:
             notes.append(f"Nothing meets the limits ({self._limits}), so there is no best network.{self._nearest()}")
         if partial := self.states["partial"]:
@@ -141,9 +143,7 @@ class Summary:
             )
         if self.leaders and (over := sum(not self.goal.allows(trial.metrics) for trial in self.complete)):
             notes.append(f"Not ranked: {counted(over, 'complete trial')} over a limit, or with no value for it.")
-        if self.leaders and self.leaders[0].outside:
-            notes.append("No complete trial is inside the present space, so those outside it are ranked.")
-        elif outside := sum(trial.outside for trial in self.complete):
+        if outside := sum(trial.outside for trial in self.complete):
             notes.append(f"Not ranked: {counted(outside, 'complete trial')} that the present space excludes.")
         if any(network.runs > 1 for network in (self.front if self.several else self.leaders[:10])):
             retrained = any(trial.origin == "retrained" for trial in self.complete)

@@ -51,10 +51,9 @@ class Analysis(Summary):
     @cached_property
     def kinds(self) -> Array:
         """For each finished trial: "complete", "partial", "failed", or "excluded" by a limit or by the space."""
-        inside = any(not trial.outside for trial in self.complete)
 
         def kind(trial: Trial) -> str:
-            excluded = trial.state == "complete" and ((trial.outside and inside) or not self.goal.allows(trial.metrics))
+            excluded = trial.state == "complete" and (trial.outside or not self.goal.allows(trial.metrics))
             return "excluded" if excluded else trial.state
 
         return np.array([kind(trial) for trial in self.finished], "U8")

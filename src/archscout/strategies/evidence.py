@@ -12,12 +12,13 @@ from archscout.arrays import Array, Codes
 from archscout.features.blocks import Features
 from archscout.predictors.gaussian import GaussianProcess, Kernel, Trend
 from archscout.predictors.warps import for_search, ranks, standardised
+from archscout.spaces import Space
 from archscout.strategies.protocol import Source
 
 PROMISE, SOURCE, SHORT_SCHEDULE = Trend(0.5, 0.1), Trend(0.6, 0.2), Trend(0.3, 0.1)
 _PROMISE_BESIDE_SOURCES = Trend(0.4, 0.1)
 _HINT, _HINT_MISSING = Trend(0.0, 0.4), Trend(0.0, 0.05)
-_SOURCE_ROWS = 300
+_SOURCE_ROWS, _FAVOURITES = 300, 8
 _FITTED: WeakKeyDictionary[Source, GaussianProcess] = WeakKeyDictionary()
 
 
@@ -51,8 +52,14 @@ class Evidence:
     def __call__(self, x: Array) -> Array:
         return np.column_stack([x, *(model.predict(x, False)[0] for model in self._models)]) if self._models else x
 
-    def favourites(self, each: int) -> list[Codes]:
-        return [source.codes[np.argsort(-source.scores, kind="stable")[:each]] for source in self._sources]
+    def favourites(self, space: Space) -> Codes:
+        """The earlier studies' best networks that the space may propose, taking the studies in turn."""
+        if not self._sources:
+            return np.empty((0, space.width))
+        best = [source.codes[np.argsort(-source.scores, kind="stable")[:_FAVOURITES]] for source in self._sources]
+        places = np.concatenate([np.arange(len(codes)) for codes in best])
+        codes = space.tidy(np.vstack(best)[np.argsort(places, kind="stable")])
+        return codes[space.valid(codes)]
 
 
 def hint_columns(values: Array) -> tuple[Array, list[Trend]]:

@@ -13,7 +13,7 @@ from archscout.features.blocks import features_of
 from archscout.predictors.gaussian import GaussianProcess, Kernel, Trend
 from archscout.spaces import Space
 from archscout.strategies.belief import Belief, Weights, working_rows
-from archscout.strategies.candidates import fresh, neighbours
+from archscout.strategies.candidates import fresh, neighbours, untried
 from archscout.strategies.evidence import Evidence, hint_columns
 from archscout.strategies.protocol import COMPLETE, FAILED, History, OneAtATime, Proposal
 from archscout.strategies.screening import Screening
@@ -85,17 +85,18 @@ class _Ask:
         if failing := (history.status == FAILED).sum() > (history.status == COMPLETE).sum():
             # The most promising networks are the largest, which is the likeliest reason for them to fail.
             trends = [Trend(-0.2, 0.1)] * len(trends)
+        elif len(favourites := untried(self.space, history, self.evidence.favourites(self.space))):
+            return favourites, -np.arange(len(favourites))
         kernel = Kernel(self.features.widths[:-1].tolist(), trends)
         asked = self.x[history.epochs[self.rows] == max(history.schedules, default=0)]
         process = GaussianProcess(kernel, kernel.centre, asked, np.zeros(len(asked))) if len(asked) else None
-        novelty = 0.5 if history.sources else 2.0
 
         def appeal(x: Array) -> Array:
             doubt = process.predict(x)[1] if process else 0
-            return kernel.expected(x) + novelty * doubt + 0.1 * self.rng.gumbel(size=len(x))
+            return kernel.expected(x) + 2 * doubt + 0.1 * self.rng.gumbel(size=len(x))
 
-        if (history.sources or self.features.knows_sizes) and not failing:
-            return self._candidates(appeal, np.vstack([history.codes[:0], *self.evidence.favourites(_PARENTS)]))
+        if self.features.knows_sizes and not failing:
+            return self._candidates(appeal, history.codes[:0])
         # With nothing else to go by, the most novel of all networks would be a freak, so few compete.
         codes = np.vstack([self._fresh(_DESIGN_POOL), self.screening.waiting])
         return codes, appeal(self._describe(codes))
@@ -120,8 +121,8 @@ class _Ask:
     def _candidates(self, score: Scorer, parents: Codes) -> tuple[Codes, Array]:
         """Networks that await a full training, scored: all of a small space, or else the fruit of climbing."""
         space, history, waiting = self.space, self.history, self.screening.waiting
-        if (whole := self.features.whole_space) and (untried := ~history.tried(whole.keys)).any():
-            codes, gains = whole.codes[untried], score(self.evidence(whole.x))[untried]
+        if (whole := self.features.whole_space) and (new := ~history.tried(whole.keys)).any():
+            codes, gains = whole.codes[new], score(self.evidence(whole.x))[new]
         else:
             codes = self._fresh(_FRESH)
             if len(parents):

@@ -15,11 +15,12 @@ def leaders(complete: Sequence[Trial], goal: Goal) -> list[Network]:
     """The networks that meet every limit, best in the first objective first.
 
     Networks that were retrained come before the rest, since the best of many single runs is mostly luck. Those that
-    the space has since excluded count only where there are no others.
+    the space excludes are left out.
     """
     runs = defaultdict(list)
-    for trial in [trial for trial in complete if not trial.outside] or complete:
-        runs[trial.key].append(trial)
+    for trial in complete:
+        if not trial.outside:
+            runs[trial.key].append(trial)
     name, sign = goal.objectives[0], goal.signs[0]
     ranked = [(_retrained_until(trials), _together(trials)) for trials in runs.values()]
     latest = max((until for until, _ in ranked), default=-1)

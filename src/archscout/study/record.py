@@ -167,7 +167,9 @@ class Record:
         if leaders := self.leaders:
             return copy.deepcopy(leaders[0])  # People edit it, to try a variant.
         if complete := self.trials_in("complete"):
-            raise StudyError(f"none of the {len(complete)} complete trials meets the limits {self.goal.limits}")
+            inside = any(not trial.outside for trial in complete)
+            fault = f"meets the limits {self.goal.limits}" if inside else "lies inside the space and passes its rules"
+            raise StudyError(f"none of the {len(complete)} complete trials {fault}")
         failures = self.trials_in("failed")
         why = f"; {len(failures)} failed, such as trial {failures[0].id}: {failures[0].reason}" if failures else " yet"
         raise StudyError(f"there is no best trial, since none is complete{why}")
