@@ -30,7 +30,7 @@ def tau_against_test(name, labels, seed):
 def beside_lightgbm(labels, seed):
     benchmark = suite_tasks.load("accel_nasbench/imagenet")
     predictor, seen, unseen = fitted(benchmark, labels, seed)
-    one_hot = (benchmark.codes[:, 1:, None] == np.arange(3)).reshape(len(benchmark), -1)
+    one_hot = (benchmark.codes[:, 1:, None] == np.arange(4)).reshape(len(benchmark), -1)
     trees = lightgbm.LGBMRegressor(n_estimators=400, learning_rate=0.05, num_leaves=8, min_child_samples=5, verbose=-1)
     answers = (
         predictor.predict_codes(benchmark.codes[unseen]),

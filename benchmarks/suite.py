@@ -47,6 +47,15 @@ def suite_speed_up(curves, rivals):
     return np.exp(np.mean(np.log(least)))
 
 
+def report(against, curves, rivals):
+    rng = np.random.default_rng(0)
+    again = [suite_speed_up({t: rng.choice(c, len(c)) for t, c in curves.items()}, rivals) for _ in range(400)]
+    low, high = np.percentile(again, [2.5, 97.5])
+    print(
+        f"over {against}: {suite_speed_up(curves, rivals):.2f} (95% bootstrap over our seeds {low:.2f} to {high:.2f})"
+    )
+
+
 def draw(curves, rivals):
     from matplotlib.figure import Figure
 
@@ -88,18 +97,20 @@ def main():
             runs = common.over_seeds(args, curve, task, name, seeds=args.peer_seeds, peer=True)
             rivals[task][f"{name} rerun" if name in rivals[task] else name] = np.mean(runs, axis=0)
         ours, best = curves[task].mean(axis=0), suite_tasks.load(task).best_score
-        least, name = min((speed_up(ours, peer), name) for name, peer in rivals[task].items())
+        closest = [
+            min((speed_up(ours, c), name) for name, c in group.items()) for group in (recorded(task), rivals[task])
+        ]
         to_best = np.median([common.trainings_to(run, best) for run in curves[task]])
         print(
-            f"{task:<34} {least:5.2f} over {name:<16} at 100: {common.spread(curves[task][:, -1], 3)} against "
-            f"{rivals[task][name][-1]:.3f}; median trainings to the best {to_best}",
+            f"{task:<34} recorded {closest[0][0]:5.2f} ({closest[0][1]}); all {closest[1][0]:5.2f} ({closest[1][1]}); "
+            f"at 100 {common.spread(curves[task][:, -1], 3)}; median trainings to the best {to_best}",
             flush=True,
         )
-    rng = np.random.default_rng(0)
-    again = [suite_speed_up({t: rng.choice(c, len(c)) for t, c in curves.items()}, rivals) for _ in range(400)]
-    low, high = np.percentile(again, [2.5, 97.5])
-    print(f"speed-up {suite_speed_up(curves, rivals):.2f} (95% bootstrap over our seeds: {low:.2f} to {high:.2f})")
+    report("the best recorded peer of each task", curves, {task: recorded(task) for task in tasks})
     if rerun:
+        report("the best of all peers of each task", curves, rivals)
+        for name in sorted(set.intersection(*map(set, rivals.values()))):
+            report(name, curves, {task: {name: rivals[task][name]} for task in tasks})
         draw(curves, rivals)
 
 

@@ -77,7 +77,7 @@ def _fcnet(name, task):
 
 def _accel(name):
     layer = nas.Product(
-        e=nas.Ordinal([1, 4, 6]), k=nas.Ordinal([3, 5]), l=nas.Ordinal([1, 2, 3]), se=nas.Ordinal([0, 1])
+        e=nas.Ordinal([1, 4, 6]), k=nas.Ordinal([3, 5]), l=nas.Ordinal([1, 2, 3, 4]), se=nas.Ordinal([0, 1])
     )
     columns, space = table("accel_nasbench"), nas.Chain(layer, depth=7)
     blocks = [[re.findall(r"([a-z]+)(\d)", block) for block in arch.split("|")] for arch in columns["arch"]]

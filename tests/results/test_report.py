@@ -108,7 +108,7 @@ def test_studies_with_little_in_them(tmp_path):
 def test_a_report_after_the_space_was_narrowed(tmp_path):
     filled(nas.Chain(nas.Choice(["a", "b", "c"]), 2), 20, path=tmp_path)
     study = nas.Study(nas.Chain(nas.Choice(["a", "d"]), 3), maximize="accuracy", path=tmp_path)
-    assert "cannot express" in write_report(study, tmp_path / "report.html").read_text()
+    assert "no complete trial is inside the present space" in write_report(study, tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("name", PLOTS)

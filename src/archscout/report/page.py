@@ -13,7 +13,6 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from archscout.errors import SpaceError
 from archscout.exchange.columns import arch_columns, as_text
 from archscout.exchange.files import require_extension, write_text
 from archscout.exchange.summary import figure, with_spread
@@ -48,18 +47,12 @@ def _asset(name: str) -> Markup:
     return Markup(files("archscout.report").joinpath("templates", name).read_text("utf-8"))
 
 
-def _drawn(analysis: Analysis, most: int) -> list[tuple[Network, Markup | None]]:
+def _drawn(analysis: Analysis, most: int) -> list[tuple[Network, Markup]]:
     """The leaders; of a front, its two ends and what lies evenly between."""
     networks = analysis.front if analysis.several else analysis.leaders[:most]
     places = sorted({round(i * (len(networks) - 1) / max(most - 1, 1)) for i in range(most)}) if networks else []
 
-    def drawing(network: Network) -> Markup | None:
-        try:
-            return Markup(draw(analysis.space, network.arch).svg)
-        except SpaceError:  # The space has been edited since.
-            return None
-
-    return [(networks[place], drawing(networks[place])) for place in places]
+    return [(networks[place], Markup(draw(analysis.space, networks[place].arch).svg)) for place in places]
 
 
 def _charts(analysis: Analysis, names: list[str]) -> tuple[dict[str, Markup], dict[str, str]]:
