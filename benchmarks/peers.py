@@ -87,7 +87,7 @@ def optuna_search(benchmark, name, budget, seed, objectives=None, excess=None):
 
 
 def cqr_search(benchmark, budget, seed):
-    """Syne Tune's conformalised quantile regression; it needs `pip install syne-tune xgboost`."""
+    """Syne Tune's conformalised quantile regression; it needs `pip install syne-tune huggingface_hub`."""
     from syne_tune.backend.trial_status import Trial
     from syne_tune.config_space import choice, randint
     from syne_tune.optimizer.baselines import CQR
