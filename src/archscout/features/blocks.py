@@ -125,7 +125,9 @@ class Features:
         # Many blocks would cost more weights than a search has results, so neighbours share one.
         groups = np.array_split(np.arange(len(scales)), min(len(scales), _MAX_BLOCKS)) if scales else []
         self._scale = np.concatenate([[], *(scales[i] / len(g) ** 0.5 for g in groups for i in g)]).astype(np.float32)
-        self.widths = np.array([*(sum(len(scales[i]) for i in group) for group in groups), 1])
+        self.block_widths = [sum(len(scales[i]) for i in group) for group in groups]
+        """Without the promise, which kernels take as a trend."""
+        self.widths = np.array([*self.block_widths, 1])
 
         spread = signs.std(axis=0)
         self._sign_centre, self._sign_weights = signs.mean(axis=0), weights / np.where(spread > 1e-5, spread, np.inf)

@@ -83,7 +83,7 @@ class DefaultModel:
     def _fit_both(self, x: Array, scores: Array, singles: Array, rng: Rng) -> None:
         """`singles` has one training's score for each row, since that is what an interval is for."""
         trends = [Trend(0.0, 0.02)] + ([Trend(0.0, 0.3)] if self._span else [])
-        kernel, few = Kernel(features_of(self._space).widths[:-1].tolist(), trends, FOR_RANKING), slice(_FIT_WEIGHTS_ON)
+        kernel, few = Kernel(features_of(self._space).block_widths, trends, FOR_RANKING), slice(_FIT_WEIGHTS_ON)
         y = for_ranking(scores[few], 0.35).targets
         theta = kernel.fit(x[few], y, steps=25)
         trial_run, truth = GaussianProcess(kernel, theta, x[few], y), ranks(scores[few])

@@ -75,9 +75,9 @@ class Belief:
         weights: Weights,
         rng: Rng,
     ) -> None:
-        blocks, self._near_repeats = features.widths[:-1].tolist(), features.has_ranges
+        blocks, self._near_repeats = features.block_widths, features.has_ranges
         self._x, self._weights, self._trials = x, weights, len(history)
-        status, full = history.status[rows], history.epochs[rows] == max(history.schedules, default=0)
+        status, full = history.status[rows], history.epochs[rows] == history.full_schedule
         self._pending, complete = (status == PENDING) & full, status == COMPLETE
         self._kernel, self._plain_kernel = Kernel(blocks, trends), Kernel(blocks, [Trend(0, 0.1)] * len(trends))
         scores = np.where(complete[:, None], history.scores[rows], np.nan)

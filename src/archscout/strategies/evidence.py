@@ -24,7 +24,7 @@ _FITTED: WeakKeyDictionary[Source, GaussianProcess] = WeakKeyDictionary()
 
 def plain_kernel(features: Features) -> Kernel:
     """The kernel for the features alone."""
-    return Kernel(features.widths[:-1].tolist(), [PROMISE])
+    return Kernel(features.block_widths, [PROMISE])
 
 
 def _source_model(source: Source, features: Features) -> GaussianProcess:

@@ -57,7 +57,7 @@ class _Ask:
 
     def proposal(self) -> Proposal:
         history = self.history
-        full = history.epochs == max(history.schedules, default=0)
+        full = history.epochs == history.full_schedule
         if (history.status == COMPLETE).sum() < 2 or (full & (history.status != FAILED)).sum() < _DESIGN:
             return self._best_of(*self._by_design(), None)
 
@@ -87,8 +87,8 @@ class _Ask:
             trends = [Trend(-0.2, 0.1)] * len(trends)
         elif len(favourites := untried(self.space, history, self.evidence.favourites(self.space))):
             return favourites, -np.arange(len(favourites))
-        kernel = Kernel(self.features.widths[:-1].tolist(), trends)
-        asked = self.x[history.epochs[self.rows] == max(history.schedules, default=0)]
+        kernel = Kernel(self.features.block_widths, trends)
+        asked = self.x[history.epochs[self.rows] == history.full_schedule]
         process = GaussianProcess(kernel, kernel.centre, asked, np.zeros(len(asked))) if len(asked) else None
 
         def appeal(x: Array) -> Array:

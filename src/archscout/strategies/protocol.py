@@ -52,6 +52,11 @@ class History:
     def __len__(self) -> int:
         return len(self.keys)
 
+    @property
+    def full_schedule(self) -> int:
+        """What `epochs` holds for a full training."""
+        return max(self.schedules, default=0)
+
     @cached_property
     def _sorted_keys(self) -> Keys:
         return np.sort(self.keys)
@@ -83,7 +88,7 @@ class History:
             status=np.append(self.status, np.full(n, PENDING)),
             scores=np.vstack([self.scores, np.full((n, self.scores.shape[1]), np.nan)]),
             measured=np.vstack([self.measured, np.full((n, len(self.bounds)), np.nan)]),
-            epochs=np.append(self.epochs, proposal.epochs or [max(self.schedules, default=0)] * n),
+            epochs=np.append(self.epochs, proposal.epochs or [self.full_schedule] * n),
             curves=[*self.curves, *[{}] * n],
             memory=proposal.memory,
         )
@@ -125,5 +130,5 @@ class OneAtATime(ABC):
             np.vstack([choice.codes for choice in choices]),
             choices[-1].memory,
             [(choice.predicted or [None])[0] for choice in choices],
-            [(choice.epochs or [max(history.schedules, default=0)])[0] for choice in choices],
+            [(choice.epochs or [history.full_schedule])[0] for choice in choices],
         )

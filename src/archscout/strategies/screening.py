@@ -19,7 +19,7 @@ class Screening:
     """Screens with the longest short schedule that is at most a third of the full one, or else the shortest."""
 
     def __init__(self, features: Features, history: History, weights: Weights) -> None:
-        self._history, self._full = history, max(history.schedules, default=0)
+        self._history, self._full = history, history.full_schedule
         shorts = history.schedules[:-1]
         self._epochs = max((e for e in shorts if 3 * e <= self._full), default=min(shorts, default=0))
         self.process: GaussianProcess | None = None
