@@ -33,6 +33,15 @@ def expected(name, space):
         ("x", nas.Choice(["SGD", "AdamW", "mine"]), "optimiser"),
         ("x", nas.Choice(["Leaky_ReLU", "tanh"]), "activation"),
         ("x", nas.Choice(["skip_connect", "conv_3x3"]), "operation"),
+        ("hiddensize nhid n_embd fc1 lora_r", nas.Choice([64, 16, 32]), "width"),
+        ("numlayers nlayers fc_layers dense_blocks", nas.Choice([1, 2, 3]), "depth"),
+        ("filter_size nheads num_experts max_seq_length", SIZES, "extent"),
+        ("batchsize gradient_accumulation_steps", SIZES, "batch"),
+        ("x", nas.Choice(["none", "linear", "cosine"]), "schedule"),
+        ("x", nas.Choice(["batch", "layer", None]), "normalisation"),
+        ("x", nas.Choice(["ReLU6", "identity"]), "activation"),
+        ("x", nas.Choice(["int4", "int8", "fp16"]), "precision"),
+        ("augmentation norm", nas.Choice([None, "mine", "yours"]), "switch"),
         # Without a usual name, the values decide.
         ("x", RATES, "scale"),
         ("x layers", SHARES, "share"),
@@ -44,7 +53,9 @@ def expected(name, space):
         ("alpha", nas.Float(0.25, 1), "number"),
         ("seed num_workers frozen_layers", nas.Int(0, 9), "number"),
         ("min_lr lr_end", RATES, "number"),
-        ("lr_decay", nas.Float(0.1, 0.99), "number"),
+        ("kernel", nas.Choice(["linear", "rbf", "sigmoid"]), "choice"),
+        ("loss", nas.Choice(["none", "mine"]), "choice"),
+        ("lr_decay lr_gamma lr_factor", nas.Float(0.1, 0.99), "number"),
     ],
 )
 def test_a_role_is_told_by_the_name_and_the_values(names, space, role):
@@ -55,7 +66,10 @@ def test_a_role_is_told_by_the_name_and_the_values(names, space, role):
     ("name", "space", "best"),
     [
         ("lr", nas.Ordinal([1e-7, 1e-5, 3e-3, 0.5, 10]), 3e-3),
-        ("lr", nas.Ordinal([0.01, 0.05, 0.5, 5, 50]), 0.05),  # Its range says that the lowest end is too low.
+        ("lr", nas.Ordinal([0.002, 0.02, 0.2, 2, 20]), 0.02),  # Its range says that the lowest end is too low.
+        ("lr", nas.Ordinal([0.01, 0.025, 0.1, 0.3, 1]), 0.1),  # And this one that the usual values do not apply.
+        ("keep_prob", nas.Ordinal([0.3, 0.6, 0.95]), 0.95),
+        ("cell", nas.Choice(["rnn", "lstm"]), "lstm"),
         ("weight_decay", nas.Ordinal([1.0, 1e-2, 0.0]), 0.0),
         ("width", nas.Ordinal([256, 64, 16]), 256),
         ("momentum", nas.Ordinal([0.0, 0.5, 0.9, 0.999, 1.0]), 0.9),

@@ -20,6 +20,8 @@ _FINE_FROM = 8
 """Among this many ordered numbers of unknown meaning, the best is unlikely to be at an end."""
 _MARGIN = 0.2
 """People set a range round the value that they expect, so a peak is not looked for in this share at either end."""
+_MARGIN_IF_UNUSUAL = 0.4
+"""The same for a range that leaves out the usual value, as for SGD or fine-tuning. Whoever set it knows better."""
 _POSITION_TOLERANCE = 0.25
 """The share of a range within which a value counts as near to a stated one."""
 _MOST = (math.inf, math.inf)
@@ -33,7 +35,7 @@ class NumberRole:
     """Numbers that are named by `words`, lie `within` two bounds and go down as far as `reaching`.
 
     Attributes:
-        usual: The interval of good values. Where it is outside the parameter's range, the nearer end is best.
+        usual: The interval of good values. Where it is outside the parameter's range, the nearer side is best.
         tolerance: How far outside that a value may be, on the `scale`, before it is clearly worse.
         scale: "complement" is the log of one minus the value.
     """
@@ -54,12 +56,14 @@ class NumberRole:
         values, usual = numbers, np.array(self.usual)
         if self.scale == "complement":
             values, usual = 1 - values, 1 - usual[::-1]
+        has_peak = self.usual[0] > 0 and self.usual[1] < math.inf
+        is_unusual = has_peak and self.usual != _SHORT and not values.min() <= usual.prod() ** 0.5 <= values.max()
         usual = usual.clip(values.min(), values.max())
         if self.scale != "linear":
             in_place_of_zero = 0.0 if values.min() > 0 else values[values > 0].min() / 2
             values, usual = np.log(values + in_place_of_zero), np.log(usual + in_place_of_zero)
-        if self.usual[0] > 0 and self.usual[1] < math.inf:
-            margin = _MARGIN * np.ptp(values)
+        if has_peak:
+            margin = (_MARGIN_IF_UNUSUAL if is_unusual else _MARGIN) * np.ptp(values)
             usual = usual.clip(values.min() + margin, values.max() - margin)
         return _falling(values - values.clip(*usual), self.tolerance)
 
@@ -78,25 +82,40 @@ _NAMED_NUMBERS = (
     NumberRole("regulariser", "weight_?decay|wd|wdecay|ent_coef|entropy", (0, 1e-4), 3),
     NumberRole("regulariser", "l[12]|alpha|lambda|reg|regulari[sz](er|ation)", (0, 1e-4), 3, reaching=9e-3),
     NumberRole("decay", "decay", _LEAST, 3, within=(0.0, 0.1)),
-    NumberRole("rate", "lr|learning_?rate|learn_rate|step_size|eta", (1e-3, 1e-2), 2, reaching=0.1),
+    NumberRole(
+        "rate",
+        "(lr|learning_?rate|learn_rate)(?!_(gamma|factor|mult|scale|ratio))|step_size|eta",
+        (1e-3, 1e-2),
+        2,
+        reaching=0.1,
+    ),
+    NumberRole("dropout", "keep_prob|survival", (0.9, math.inf), 0.3, "linear", _FRACTION),
     NumberRole(
         "dropout", "drop(out|path|connect)?|pdrop|stochastic_depth|smoothing", (0, 0.1), 0.3, "linear", _FRACTION
     ),
     NumberRole("epsilon", "eps|epsilon", (0, 1e-6), 6, reaching=1e-4),
-    NumberRole("batch", "(mini)?batch(size)?|bs|bsz", _LEAST, 2, within=(1.0, math.inf)),
-    NumberRole("reduction", "stride|patch|reduction|sparsity|prun(e|ing)", _LEAST),
+    NumberRole("batch", "(mini)?batch|bs|bsz|accum(ulate|ulation)?", _LEAST, 2, within=(1.0, math.inf)),
+    NumberRole("reduction", "stride|patch|pool_size|reduction|sparsity|prun(e|ing)", _LEAST),
     NumberRole("length", "epoch|iter(ation)?|(train|training|max|num|total)_step|estimator|tree|round", _MOST),
     NumberRole("precision", "bit|bitwidth|precision", _MOST, 0.7),
     NumberRole(
         "width",
-        "width|wide|widen|unit|neuron|hidden(?!_layer)|channel|filter|plane|feature|embed(ding)?|emb|dim(ension)?|"
-        "d_model|d_ff|ffn(?!_stack)|mlp(?!_layer|_depth)|intermediate|layer_size|growth|rank",
+        "width|wide|widen|unit|neuron|hid(den)?(?!_layer)|channel|filter(?!_size)|plane|feature|emb(d|ed|edding)?|"
+        "dim(ension)?|d_(model|ff|state)|(ffn|mlp|fc|dense)(?!_stack|_layer|_depth|_block)|intermediate|layer_size|"
+        "growth|rank|lora_r",
         _MOST,
     ),
-    NumberRole("depth", "depth|layer|nlayer|block|conv|stack|cell|stage|repeat", _MOST, within=(0.0, 256.0)),
-    NumberRole("extent", "head|nhead|kernel|ks|expan(d|sion)|resolution|(image|img|input)_size|multiplier", _MOST),
+    NumberRole("depth", "depth|layer|block|conv|stack|cell|stage|repeat", _MOST, within=(0.0, 256.0)),
+    NumberRole(
+        "extent",
+        "head|expert|kernel|ks|expan(d|sion)|resolution|(filter|image|img|input)_size|seq_len(gth)?|multiplier",
+        _MOST,
+    ),
 )
-_UNINFORMATIVE = "seed|fold|id|index|worker|patience|freeze|frozen|group|dilation|decay|power|end|final|min|interval"
+_UNINFORMATIVE = (
+    "seed|fold|id|index|worker|patience|freeze|frozen|group|dilation|decay|power|end|final|min|interval|"
+    "freq(uency)?|every|milestone|neighbou?r"
+)
 """Such a word changes what a name means, as in "min_lr", or says that larger is not better."""
 # The roles that values alone suggest. Small numbers that vary by ratios are rates or regularisers.
 _SCALE = NumberRole("scale", "", (1e-5, 1e-2), 3, reaching=1e-2)
@@ -104,10 +123,11 @@ _SHARE = NumberRole("share", "", (0, 0.1), 0.3, "linear", (0.0, 0.8), reaching=9
 _COUNT = NumberRole("count", "", _MOST)
 _LAYER_SIZE = NumberRole("layer-size", "", _MOST)
 _HELPFUL = (
-    "(batch|layer)_?norm|bn|normali[sz](e|ation)|residual|skip|shortcut|se|squeeze|attention|bidirectional|bias|"
+    "(batch|layer)?_?norm|bn|normali[sz](e|ation)|residual|skip|shortcut|se|squeeze|attention|bidirectional|bias|"
     "aug(ment|mentation)?|pretrained|nesterov|ema"
 )
 """Things that are usually better switched on."""
+_OFF = frozenset({"none", "no", "off", "false"})
 _GENERIC = re.compile("|rate|ratio|p|prob|probability|value|size|n|num|count")
 """A part with such a name takes its meaning from the name above it, as in "dropout.rate"."""
 
@@ -118,28 +138,39 @@ def _worth(*tiers: tuple[float, str]) -> dict[str, float]:
 
 _NAMED_VALUES: Mapping[str, Mapping[str, float]] = {
     "optimiser": _worth(
-        (1.0, "adam adamw nadam radam"), (0.6, "rmsprop adamax lamb lion"), (0.0, "sgd adagrad adadelta")
+        (1.0, "adam adamw nadam radam muon"),
+        (0.6, "rmsprop adamax adafactor lamb lion"),
+        (0.3, "momentum nesterov"),
+        (0.0, "sgd adagrad adadelta"),
     ),
     "activation": _worth(
         (1.0, "relu leakyrelu lrelu prelu gelu silu swish hswish hardswish mish swiglu geglu"),
         (0.7, "elu selu celu"),
         (0.3, "tanh softplus softsign"),
-        (0.0, "sigmoid logistic"),
+        (0.0, "sigmoid logistic linear identity none"),
     ),
-    "schedule": _worth((1.0, "cosine cos cosineannealing cosineannealinglr onecycle"), (0.0, "const constant fixed")),
-    "normalisation": _worth((1.0, "batchnorm bn"), (0.8, "layernorm groupnorm rmsnorm"), (0.0, "none")),
+    "schedule": _worth(
+        (1.0, "cosine cos cosineannealing cosineannealinglr onecycle onecyclelr"),
+        (0.8, "linear"),
+        (0.5, "step steplr multistep plateau exponential"),
+        (0.0, "const constant fixed none"),
+    ),
+    "normalisation": _worth(
+        (1.0, "batchnorm batch bn"), (0.8, "layernorm layer ln groupnorm group gn rmsnorm"), (0.0, "none identity")
+    ),
+    "recurrence": _worth((1.0, "lstm gru"), (0.0, "rnn simplernn")),
+    "precision": _worth(
+        (1.0, "fp32 float32 fp16 float16 bf16 bfloat16"), (0.8, "int8 uint8 fp8"), (0.3, "int4 fp4 nf4"), (0.0, "int2")
+    ),
 }
 """The worth of usual values, from 0 to 1. Any other value in the same list gets a half."""
+_AMBIGUOUS = frozenset({"none", "identity", "linear", "step", "exponential", "layer", "group", "sigmoid", "momentum"})
+"""These values have other uses too, so they tell of a role only beside one that has not."""
 
 SIZES = frozenset({"width", "depth", "extent", "precision", "count", "layer-size", "operation"})
 """The roles whose preferred values make a network larger."""
-ROLES = (
-    *dict.fromkeys(role.name for role in (*_NAMED_NUMBERS, _SCALE, _SHARE, _COUNT, _LAYER_SIZE)),
-    *_NAMED_VALUES,
-    "switch",
-    "operation",
-    "number",
-)
+_NUMBER_ROLES = [role.name for role in (*_NAMED_NUMBERS, _SCALE, _SHARE, _COUNT, _LAYER_SIZE)]
+ROLES = tuple(dict.fromkeys([*_NUMBER_ROLES, *_NAMED_VALUES, "switch", "operation", "number"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +193,7 @@ def expectation(variable: Variable, in_chain: bool = False) -> Expectation:
     if set(map(repr, variable.levels)) in ({"False", "True"}, {"0", "1"}) and _mentions(words, _HELPFUL):
         return Expectation("switch", np.array(variable.levels, float))
     if numbers is None or not np.ptp(numbers):
-        return _of_labels(variable)
+        return _of_labels(variable, words)
     if role := _named_role(words, numbers) or _unnamed_role(variable, words, numbers, in_chain):
         return Expectation(role.name, role.preference(numbers))
     is_fine = variable.ordered and len(numbers) >= _FINE_FROM
@@ -195,8 +226,13 @@ def _words(name: str) -> str:
     return found
 
 
+def _as_word(pattern: str) -> str:
+    """It allows for plurals, and for names that are run together, such as "numlayers" and "hiddensize"."""
+    return f"(^|_)(n|num)?({pattern})(s|size|rate|dim)?($|_)"
+
+
 def _mentions(words: str, pattern: str) -> bool:
-    return bool(re.search(f"(^|_)({pattern})s?($|_)", words))
+    return bool(re.search(_as_word(pattern), words))
 
 
 def numbers_of(variable: Variable) -> Array | None:
@@ -215,7 +251,7 @@ def _named_role(words: str, numbers: Array) -> NumberRole | None:
         if role.name == "depth" and numbers.max() < 1:
             continue  # A chain that is named "layers" passes that name on to a fraction in its layers.
         if _mentions(words, role.words) and role.accepts(numbers):
-            others = re.sub(f"(^|_)({role.words})s?($|_)", "_", words)
+            others = re.sub(_as_word(role.words), "_", words)
             return None if _mentions(others, _UNINFORMATIVE) else role
     return None
 
@@ -235,11 +271,20 @@ def _unnamed_role(variable: Variable, words: str, numbers: Array, in_chain: bool
     return _LAYER_SIZE if in_chain and variable.ordered else None
 
 
-def _of_labels(variable: Variable) -> Expectation:
+def _of_labels(variable: Variable, words: str) -> Expectation:
     if any(op.capacity for op in variable.ops):
         return Expectation("operation", np.sqrt([op.capacity for op in variable.ops]))
-    names = [re.sub("[^a-z]", "", str(level).lower()) for level in variable.levels]
+    names = [_spelling(level) for level in variable.levels]
     for role, worth in _NAMED_VALUES.items():
-        if sum(name in worth for name in names) >= 2:
+        known = set(names) & set(worth)
+        if len(known) >= 2 and known - _AMBIGUOUS:
             return Expectation(role, np.array([worth.get(name, 0.5) for name in names]))
+    if _OFF & set(names) and _mentions(words, _HELPFUL):
+        return Expectation("switch", np.array([name not in _OFF for name in names], float))
     return Expectation("choice", np.zeros(max(len(names), 1)))
+
+
+def _spelling(level: object) -> str:
+    """In lower case and without punctuation. Digits count only in a number's type, so "ReLU6" is "relu"."""
+    name = re.sub(r"[^a-z\d]", "", str(level).lower())
+    return name if name in _NAMED_VALUES["precision"] else re.sub(r"\d", "", name)
