@@ -20,8 +20,6 @@ _FINE_FROM = 8
 """Among this many ordered numbers of unknown meaning, the best is unlikely to be at an end."""
 _MARGIN = 0.2
 """People set a range round the value that they expect, so a peak is not looked for in this share at either end."""
-_MARGIN_IF_UNUSUAL = 0.4
-"""The same for a range that leaves out the usual value, as for SGD or fine-tuning. Whoever set it knows better."""
 _POSITION_TOLERANCE = 0.25
 """The share of a range within which a value counts as near to a stated one."""
 _MOST = (math.inf, math.inf)
@@ -35,7 +33,7 @@ class NumberRole:
     """Numbers that are named by `words`, lie `within` two bounds and go down as far as `reaching`.
 
     Attributes:
-        usual: The interval of good values. Where it is outside the parameter's range, the nearer side is best.
+        usual: The interval of good values. Where it is outside the parameter's range, the nearer end is best.
         tolerance: How far outside that a value may be, on the `scale`, before it is clearly worse.
         scale: "complement" is the log of one minus the value.
     """
@@ -56,14 +54,12 @@ class NumberRole:
         values, usual = numbers, np.array(self.usual)
         if self.scale == "complement":
             values, usual = 1 - values, 1 - usual[::-1]
-        has_peak = self.usual[0] > 0 and self.usual[1] < math.inf
-        is_unusual = has_peak and self.usual != _SHORT and not values.min() <= usual.prod() ** 0.5 <= values.max()
         usual = usual.clip(values.min(), values.max())
         if self.scale != "linear":
             in_place_of_zero = 0.0 if values.min() > 0 else values[values > 0].min() / 2
             values, usual = np.log(values + in_place_of_zero), np.log(usual + in_place_of_zero)
-        if has_peak:
-            margin = (_MARGIN_IF_UNUSUAL if is_unusual else _MARGIN) * np.ptp(values)
+        if self.usual[0] > 0 and self.usual[1] < math.inf:
+            margin = _MARGIN * np.ptp(values)
             usual = usual.clip(values.min() + margin, values.max() - margin)
         return _falling(values - values.clip(*usual), self.tolerance)
 
