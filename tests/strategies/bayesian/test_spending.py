@@ -67,12 +67,27 @@ def test_a_long_training_is_judged_by_its_share_and_not_by_its_epoch(name):
 
 def test_where_early_epochs_tell_nothing_stopping_ends():
     def score(trial, share):
-        return final(trial.arch) if share == 1 else np.random.default_rng(trial.seed).normal()
+        return final(trial.arch) if share == 1 else np.random.default_rng([trial.seed, int(10 * share)]).normal()
 
-    studies = [nas.Study(SPACE, maximize="x", seed=seed) for seed in range(3)]
-    late = [by_hand(study, along(lambda _: range(1, 6), score), 20).trials[10:] for study in studies]
+    studies = [nas.Study(SPACE, maximize="x", seed=seed) for seed in range(8)]
+    late = [by_hand(study, along(lambda _: range(1, 11), score), 20).trials[10:] for study in studies]
     # Early scores may agree with the first few results by chance.
-    assert sum(all(trial.state == "complete" for trial in trials) for trials in late) >= 2
+    assert sum(all(trial.state == "complete" for trial in trials) for trials in late) >= 7
+
+
+@pytest.mark.parametrize(("power", "state"), [(0.2, "partial"), (3, "complete")], ids=["early", "late"])
+def test_one_finished_curve_is_enough_to_stop_by_only_if_it_rose_early(power, state):
+    study = nas.Study(SPACE, maximize="x", strategy="random", seed=0)
+    by_hand(study, along(lambda _: range(1, 21), lambda trial, share: share**power - trial.id), 2)
+    assert study.trials[1].state == state
+
+
+@pytest.mark.parametrize(("slope", "goes_on"), [(0.0, False), (1.0, True)], ids=["flat", "steep"])
+def test_of_two_curves_at_one_level_only_the_steep_one_goes_on(slope, goes_on):
+    study = nas.Study(SPACE, maximize="x", strategy="random", seed=0)
+    by_hand(study, along(lambda _: range(1, 101), lambda trial, share: share**0.1 + trial.id / 10), 4)
+    trial = study.ask()
+    assert all([trial.report(epoch, 0.5 + slope * (epoch - 4)) for epoch in range(1, 5)]) == goes_on
 
 
 @pytest.mark.parametrize("seed", [11, 12])

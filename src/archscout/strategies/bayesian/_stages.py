@@ -1,7 +1,7 @@
 """Learning curves and short schedules as one table: each network's score at each stage of a training."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -14,26 +14,38 @@ from archscout.strategies.protocol import COMPLETE, PARTIAL, History
 
 Curve = Mapping[float, float]
 
-_WINDOW = np.linspace(0.75, 1, 8)
-"""A stage's score is the curve's mean over these shares of its epochs, which steadies a noisy one."""
+_LATELY, _HALFWAY = np.linspace(0.9, 1, 8), np.linspace(0.45, 0.55, 8)
+"""A curve is read as its means over these shares of a stage's epochs, which steadies one with many noisy points."""
+_RISE_FADES = 4
+"""The rise between the two counts as the share of the training that is left, to this power. Late on it is noise."""
 _SLACK = 0.01
 """A report this much short of a stage is at it, since the lengths of trainings are estimates."""
 _LAST_STAGE = 0.9
 """Past this share of a training, stopping saves too little."""
 
 
-def _scores_at(curves: Sequence[Curve], epochs: Array, ended: Array) -> Array:
-    """For curves with a point or more, at (n, stages) `epochs`. A curve that has `ended` keeps its last value."""
+def _scores_at(curves: Sequence[Curve], epochs: Array, ended: Array, rise: Array) -> Array:
+    """For curves with a point or more, at (n, stages) `epochs`. A curve that has `ended` keeps its last value.
+
+    Of two curves at one level, the steeper usually ends higher. So a score has its stage's share of the recent `rise`.
+    """
     sizes = np.array([len(curve) for curve in curves])
     at = np.fromiter(chain.from_iterable(curves), float)
     values = np.fromiter(chain.from_iterable(curve.values() for curve in curves), float)
     first, last = at[sizes.cumsum() - sizes, None], at[sizes.cumsum() - 1, None]
     # The curves are laid end to end, so that one call interpolates them all.
     starts = np.arange(len(curves)) * (at.max() + 1)
-    window = np.clip(epochs[..., None] * _WINDOW, first[..., None], last[..., None]) + starts[:, None, None]
-    scores = np.interp(window, at + starts.repeat(sizes), values).mean(axis=2)
+    windows = np.clip(epochs * np.stack([_LATELY, _HALFWAY])[..., None, None], first, last) + starts[:, None]
+    lately, halfway = np.interp(windows, at + starts.repeat(sizes), values).mean(axis=1)
     covered = (2 * epochs > first) & (ended[:, None] | (last >= epochs * (1 - _SLACK)))
-    return np.where(covered, scores, np.nan)
+    return np.where(covered, lately + rise * (lately - halfway), np.nan)
+
+
+def _settles_early(curve: Curve) -> bool:
+    """Whether it gained more in its first third than it moved after that."""
+    epochs, scores = list(curve), list(curve.values())
+    at_a_third = np.interp((2 * epochs[0] + epochs[-1]) / 3, epochs, scores)
+    return bool(abs(scores[-1] - at_a_third) < at_a_third - scores[0])
 
 
 class Stages:
@@ -74,9 +86,8 @@ class Stages:
         on_ladder = partial[:, None] & (epochs[:, None] == self.schedules[: len(ladder)])
         self.scores[:, : len(ladder)] = np.where(on_ladder, results[:, None], np.nan)
         if len(rungs) and len(places := np.flatnonzero((complete | partial) & has_curve)):
-            at = self._lengths[places, None] * rungs - self._origin
             curves = [self._curves[place] for place in places]
-            self.scores[places, len(ladder) : -1] = self._read(curves, at, complete[places])
+            self.scores[places, len(ladder) : -1] = self._read(curves, places, rungs, complete[places])
 
         whole = np.where(short | ~has_curve, history.full_schedule or np.nan, self._lengths)
         self.done = np.where(short, epochs, last + self._origin) / whole
@@ -86,10 +97,12 @@ class Stages:
         self._drop_what_tells_nothing(bool(partial.any()))
         self.waiting = self._waiting(space, rows, partial)
 
-    def _read(self, curves: Sequence[Curve], epochs: Array, ended: Array) -> Array:
+    def _read(self, curves: Sequence[Curve], places: Array, shares: Array, ended: Array) -> Array:
+        """(n, shares): the scores of the curves of the rows at `places`."""
         if self._origin:
             curves = [{epoch + 1: score for epoch, score in curve.items()} for curve in curves]
-        return _scores_at(curves, epochs + self._origin, ended)
+        rise = self._config.rise * (1 - shares) ** _RISE_FADES
+        return _scores_at(curves, self._lengths[places, None] * shares, ended, rise)
 
     def _rungs(self, reported: Array, above: float) -> Array:
         """The shares at which a usual training reports that are nearest to the configured ones."""
@@ -120,13 +133,27 @@ class Stages:
         self.scores = self.scores[:, first:]
 
     def _is_trusted(self, stage: int) -> bool:
-        spending, config = self._history.spending, self._config
-        early, final = self.scores[~np.isnan(self.scores[:, stage])][:, [stage, -1]].T
-        found = evidence(early, final, self.shares[stage], config.transform, config.curves)
         if self.schedules[stage] < self.schedules[-1]:
-            return found >= -config.trust  # Unlike a curve, a short schedule can prove itself only by being used.
-        needed = np.interp(np.isfinite(final).sum(), config.trust_from, (0, config.trust))
-        return spending.stops and found >= (config.trust if spending.counts_trainings else needed)
+            # Unlike a curve, a short schedule can prove itself only by being used.
+            return self._evidence(stage) >= -self._config.trust
+        if not self._history.spending.stops or self._evidence(stage) < self._evidence_needed():
+            return False
+        # One stage among several may agree with a few results by chance. If it truly tells, so do the later ones.
+        return all(self._evidence(later) >= 0 for later in range(stage + 1, len(self.shares) - 1))
+
+    def _evidence(self, stage: int) -> float:
+        early, final = self.scores[~np.isnan(self.scores[:, stage])][:, [stage, -1]].T
+        return evidence(early, final, self.shares[stage], self._config.transform, self._config.curves)
+
+    def _evidence_needed(self) -> float:
+        """The first few trainings get the benefit of the doubt, unless their own curves rise late."""
+        config, finished = self._config, np.isfinite(self.scores[:, -1])
+        if self._history.spending.counts_trainings or finished.sum() >= config.trust_from[1]:
+            return config.trust
+        settled = [_settles_early(curve) for curve in compress(self._curves, finished) if len(curve) > 2]
+        if 2 * sum(settled) < len(settled):
+            return config.trust
+        return float(np.interp(finished.sum(), config.trust_from, (0, config.trust)))
 
     def _waiting(self, space: Space, rows: Array, partial: Array) -> Array:
         history = self._history
@@ -154,11 +181,10 @@ class Stages:
         With `again`, it is the latest stage that the trial has reached at all.
         """
         rungs = np.flatnonzero((self.schedules == self.schedules[-1]) & (self.shares < 1))
-        at = self._lengths[place] * self.shares[rungs]
         *earlier, latest = (epoch + self._origin for epoch in list(curve)[-2:])
-        due = at * (1 - _SLACK)
+        due = self._lengths[place] * self.shares[rungs] * (1 - _SLACK)
         passed = np.flatnonzero((again | (due > max(earlier, default=0))) & (due <= latest))
         if not len(passed) or latest > _LAST_STAGE * self._lengths[place]:
             return None
-        score = self._read([curve], at[None, passed[-1:]] - self._origin, np.zeros(1, bool)).item()
+        score = self._read([curve], np.array([place]), self.shares[rungs[passed[-1:]]], np.zeros(1, bool)).item()
         return None if np.isnan(score) else (int(rungs[passed[-1]]), score)

@@ -135,10 +135,12 @@ class SearchConfig:
     # Early stopping and multi-fidelity. Costs are shares of a whole training.
     stages: tuple[float, ...] = (0.04, 0.1, 0.2, 0.4, 0.7)
     """Where a training may be stopped. A curve tells about as much with each doubling of its length."""
+    rise: float = 1.0
+    """The share of its recent rise that an early curve is expected to make again, which favours slow starters."""
     trust: float = 0.5
     """The log Bayes factor by which a stage must be seen to tell of the end, before trials are stopped there."""
     trust_from: tuple[float, float] = (1, 3.5)
-    """That demand grows from nothing between these numbers of complete trials, since most curves do tell."""
+    """That demand grows from nothing between these numbers of complete trials, unless their curves rise late."""
     doubt: float = 0.02
     """The chance that a network's early scores mislead. As other gains dwindle, this has slow starters finished."""
     start: float = 0.02
