@@ -37,6 +37,7 @@ def search_within(study, trainer, deadline):
 
 
 def search_and_retrain(arguments, job):
+    torch.optim.SGD([torch.zeros(1)])  # A process's first optimiser imports much of PyTorch, which is no search's time.
     (seed, strategy), start = job, time.process_time()
     folder = arguments.out / f"{strategy}-{seed}"
     if not (result := folder / "result.json").exists():
