@@ -66,7 +66,8 @@ def test_a_role_is_told_by_the_name_and_the_values(names, space, role):
     ("name", "space", "best"),
     [
         ("lr", nas.Ordinal([1e-7, 1e-5, 3e-3, 0.5, 10]), 3e-3),
-        ("lr", nas.Ordinal([0.01, 0.05, 0.5, 5, 50]), 0.05),  # Its range says that the lowest end is too low.
+        ("lr", nas.Ordinal([0.002, 0.02, 0.2, 2, 20]), 0.02),  # Its range says that the lowest end is too low.
+        ("lr", nas.Ordinal([0.01, 0.025, 0.1, 0.3, 1]), 0.1),  # And this one that the optimiser is not Adam.
         ("keep_prob", nas.Ordinal([0.3, 0.6, 0.95]), 0.95),
         ("cell", nas.Choice(["rnn", "lstm"]), "lstm"),
         ("weight_decay", nas.Ordinal([1.0, 1e-2, 0.0]), 0.0),

@@ -65,6 +65,7 @@ class NumberRole:
 
 
 _FRACTION = (0.0, 1.0)
+_RATE = "(lr|learning_?rate|learn_rate)(?!_(gamma|factor|mult|scale|ratio))|step_size|eta"
 # The first that fits decides, so "warmup_epochs" comes before "epochs", and "lr_decay" before "lr".
 _NAMED_NUMBERS = (
     NumberRole("momentum", "one_minus_(momentum|beta_?1)", (0.05, 0.1), within=_FRACTION),
@@ -78,13 +79,9 @@ _NAMED_NUMBERS = (
     NumberRole("regulariser", "weight_?decay|wd|wdecay|ent_coef|entropy", (0, 1e-4), 3),
     NumberRole("regulariser", "l[12]|alpha|lambda|reg|regulari[sz](er|ation)", (0, 1e-4), 3, reaching=9e-3),
     NumberRole("decay", "decay", _LEAST, 3, within=(0.0, 0.1)),
-    NumberRole(
-        "rate",
-        "(lr|learning_?rate|learn_rate)(?!_(gamma|factor|mult|scale|ratio))|step_size|eta",
-        (1e-3, 1e-2),
-        2,
-        reaching=0.1,
-    ),
+    # A range that leaves out Adam's rates is for plain SGD or for boosting.
+    NumberRole("rate", _RATE, (0.05, 0.1), 2, within=(9e-3, math.inf), reaching=0.1),
+    NumberRole("rate", _RATE, (1e-3, 1e-2), 2, reaching=0.1),
     NumberRole("dropout", "keep_prob|survival", (0.9, math.inf), 0.3, "linear", _FRACTION),
     NumberRole(
         "dropout", "drop(out|path|connect)?|pdrop|stochastic_depth|smoothing", (0, 0.1), 0.3, "linear", _FRACTION
