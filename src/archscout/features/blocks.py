@@ -169,6 +169,11 @@ class Features:
         self.has_chains = any(isinstance(part, ChainPart) for part in parts)
         self._cues = [[VariableCues(v, isinstance(part, ChainPart)) for v in _variables(part)] for part in parts]
         self._siblings = _siblings(parts, self._cues)
+        self._with_ends = [
+            index
+            for index, part in enumerate(parts)
+            if isinstance(part, Variable) and _is_fine(part, config) and self._cues[index][0].role not in roles.SIZES
+        ]
         blocks, cues = self._raw(parts)
         strength = {**config.priors.strength, "stated": config.stated_strength}
         self.guesses = Guesses(cues, sum(map(worth, parts)), strength)
@@ -220,6 +225,14 @@ class Features:
     def cues(self, codes: Codes) -> Array:
         """(n, cues): what the promise is a weighted sum of. `guesses.roles` names the columns."""
         return self.guesses.scaled(self._raw(self._space.parts(codes))[1])
+
+    def in_corner(self, codes: Codes) -> Array | float:
+        """About how many settings, beyond one, are at an unlikely end of their range. A small size is no such end."""
+        if len(self._with_ends) < 2:
+            return 0.0
+        parts = self._space.parts(codes)
+        ends = np.stack([self._cues[index][0].at_poor_end(*_variables(parts[index])) for index in self._with_ends])
+        return ends.sum(axis=0) - ends.max(axis=0)
 
     @cached_property
     def whole_space(self) -> Listing | None:

@@ -19,6 +19,8 @@ _USUAL_PARAMETERS = 6
 """In a space of more parameters than this, each explains less of the score."""
 _SLIGHT = 0.1
 """Preferences that differ by less than this count for less, as in a range whose values are all usual."""
+_END = 0.4
+"""The share of a range that counts as an end. Most of the weight lies on its outer half."""
 
 
 class Cue(NamedTuple):
@@ -54,6 +56,12 @@ class VariableCues:
             self._expectations = [stated]
             if self.role in SIZES:
                 self._expectations.append(roles.Expectation("stated-size", by_role.preferences))
+
+    def at_poor_end(self, variable: Variable) -> Array:
+        """From 0 to 1 at an end of an ordered variable, unless its best values are expected there."""
+        preferences = self._expectations[0].preferences
+        depth = 1 - np.stack([variable.value, 1 - variable.value]) / _END
+        return (preferences[[0, -1]] < preferences.max()) @ np.square(np.maximum(depth, 0)) * variable.active
 
     def __call__(self, variable: Variable) -> list[Cue]:
         cues = []

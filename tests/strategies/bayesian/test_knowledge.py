@@ -40,6 +40,15 @@ def test_a_wrong_expectation_is_dropped_within_a_few_trials():
         assert np.median([list(arch.values()) for arch in archs[5:]]) <= 16
 
 
+def test_the_first_trials_stay_out_of_the_corners_and_a_best_corner_is_still_reached():
+    space = nas.Product(**{f"p{index}": nas.Float(-1, 1) for index in range(5)})
+    for seed in SEEDS[:3]:
+        archs = searched(space, lambda arch: sum(arch.values()), 25, seed)
+        at_an_end = (np.abs([list(arch.values()) for arch in archs]) > 0.8).sum(axis=1)
+        assert at_an_end[:4].max() <= 2
+        assert max(min(arch.values()) for arch in archs) > 0.8
+
+
 def test_stated_usual_values_open_the_search_and_results_overrule_them():
     space = nas.Product(a=nas.Float(0, 1, usual=0.15), width=nas.Ordinal(WIDTHS, usual=32))
     for seed in SEEDS:

@@ -87,7 +87,7 @@ def test_of_two_curves_at_one_level_only_the_steep_one_goes_on(slope, goes_on):
     study = nas.Study(SPACE, maximize="x", strategy="random", seed=0)
     by_hand(study, along(lambda _: range(1, 101), lambda trial, share: share**0.1 + trial.id / 10), 4)
     trial = study.ask()
-    assert all([trial.report(epoch, 0.5 + slope * (epoch - 4)) for epoch in range(1, 5)]) == goes_on
+    assert all(trial.report(epoch, 0.5 + slope * (epoch - 4)) for epoch in range(1, 5)) == goes_on
 
 
 @pytest.mark.parametrize("seed", [11, 12])

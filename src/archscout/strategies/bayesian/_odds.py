@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from archscout._arrays import Array
+from archscout._arrays import Array, Codes
 from archscout.features.blocks import PROMISE, SIZE, Features
 from archscout.predictors.curves import CurveModel
 from archscout.predictors.gp import GaussianProcess
@@ -24,7 +24,7 @@ class PriorOdds:
     """
 
     def __init__(self, features: Features, history: History, config: SearchConfig) -> None:
-        self._history, self._config = history, config
+        self._features, self._history, self._config = features, history, config
         self._width = features.widths.sum()
         self._odds_scale = features.guesses.odds_scale
         self._baseline, self._baseline_standing = _baseline(features, history, config)
@@ -60,6 +60,13 @@ class PriorOdds:
         trust = np.clip(2 * score.slopes[1] / config.promise.slope - 1, -1, 1) if config.promise.slope else 0.0
         power = config.odds_power / (1 + (history.status == COMPLETE).sum() / config.odds_halving)
         return power * (trust * self._odds_scale * x[:, PROMISE] + self._near_baseline(x))
+
+    def out_of_corners(self, codes: Codes) -> Array | float:
+        """A local search runs to the corners of a space, where a surrogate is least sure and trainings mostly fail."""
+        if self._features.whole_space:
+            return 0.0
+        weight = self._config.corner_penalty / (1 + len(self._history) / self._config.odds_halving)
+        return -weight * self._features.in_corner(codes)
 
     def _near_baseline(self, x: Array) -> Array | float:
         if not self._baseline_standing:

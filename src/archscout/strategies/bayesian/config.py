@@ -101,6 +101,9 @@ class SearchConfig:
     """Their power at the start. What marks the very best networks shows only faintly in the surrogate's mean."""
     odds_halving: float = 6.0
     """The number of results after which that power has halved."""
+    corner_penalty: float = 3.0
+    """Off the log odds, at the start, for each setting at an end of its range that its role does not favour.
+    One such setting is free, since a range often stops short of the best value."""
     size_while_too_costly: float = -1.0
     """The worth of size until a trial meets the limits. A model of a few costs is vague far below them all."""
     baseline_pull: float = 4.0

@@ -183,7 +183,7 @@ class _Ask:
             return self._maximise(appeal, history.codes[list(history.enqueued)])
         if not len(codes):
             codes = self._fresh(config.design_pool)
-        return self._screened(codes, self._for_the_cost(appeal, codes), appeal, must_climb=False)
+        return self._screened(codes, self._net_gain(appeal, codes), appeal, must_climb=False)
 
     def _with_layers_alike(self, parents: Codes) -> Codes:
         """Untried networks whose chains repeat one layer, made from `parents` and from random networks."""
@@ -229,13 +229,13 @@ class _Ask:
     def _climb(self, gain: Callable[[Array], Array], starts: Codes) -> tuple[Codes, Array]:
         space, config = self.space, self.config
         step = partial(neighbours, space, self.history, n=config.neighbours_per_climb, rng=self.rng)
-        return climb(space, starts, partial(self._for_the_cost, gain), step, config.parents, config.climbs)
+        return climb(space, starts, partial(self._net_gain, gain), step, config.parents, config.climbs)
 
-    def _for_the_cost(self, gain: Callable[[Array], Array], codes: Codes) -> Array:
+    def _net_gain(self, gain: Callable[[Array], Array], codes: Codes) -> Array:
         if not len(codes):
             return np.empty(0)
         x = self._describe(codes)
-        return gain(x) + self.thrift(codes, x)
+        return gain(x) + self.thrift(codes, x) + self.odds.out_of_corners(codes)
 
     def _maximise(self, gain: Callable[[Array], Array], parents: Codes) -> tuple[Codes, Array]:
         """Untried networks, with their gains for their costs: all of a small space, or the fruit of climbing."""
@@ -255,7 +255,7 @@ class _Ask:
         if not (screen := self.history.screen) or not len(codes):
             return codes, gains
         try:
-            return screen(self.history, codes, gains, partial(self._for_the_cost, gain), must_climb, self.rng)
+            return screen(self.history, codes, gains, partial(self._net_gain, gain), must_climb, self.rng)
         except Exhausted:
             if len(self.stages.waiting):
                 return codes[:0], gains[:0]
