@@ -136,8 +136,9 @@ class SearchConfig:
     """Each earlier study's best networks, which open the search: enough that some pass the rules."""
 
     # Early stopping and multi-fidelity. Costs are shares of a whole training.
-    stages: tuple[float, ...] = (0.04, 0.1, 0.2, 0.4, 0.7)
-    """Where a training may be stopped. A curve tells about as much with each doubling of its length."""
+    stages: tuple[float, ...] = (0.04, 0.1, 0.2, 0.4)
+    """Where a training may be stopped. A curve tells about as much with each doubling of its length.
+    A later stop would save little, and lose the final score."""
     rise: float = 1.0
     """The share of its recent rise that an early curve is expected to make again, which favours slow starters."""
     trust: float = 0.5
