@@ -145,7 +145,7 @@ class SearchConfig:
     """The log Bayes factor by which a stage must be seen to tell of the end, before trials are stopped there."""
     trust_from: tuple[float, float] = (1, 3.5)
     """That demand grows from nothing between these numbers of complete trials, unless their curves rise late."""
-    doubt: float = 0.08
+    doubt: float = 0.02
     """The chance that a network's early scores mislead. As other gains dwindle, this has slow starters finished."""
     start: float = 0.02
     """The cost of starting a trial, however soon it is stopped."""
