@@ -67,11 +67,20 @@ def test_a_long_training_is_judged_by_its_share_and_not_by_its_epoch(name):
 
 def test_where_early_epochs_tell_nothing_stopping_ends():
     def score(trial, share):
+        return final(trial.arch) if share == 1 else np.random.default_rng(trial.seed).normal()
+
+    studies = [nas.Study(SPACE, maximize="x", seed=seed) for seed in range(3)]
+    late = [by_hand(study, along(lambda _: range(1, 6), score), 20).trials[10:] for study in studies]
+    # Early scores may agree with the first few results by chance.
+    assert sum(all(trial.state == "complete" for trial in trials) for trials in late) >= 2
+
+
+def test_one_noisy_stage_that_agrees_by_chance_does_not_keep_stopping_on():
+    def score(trial, share):
         return final(trial.arch) if share == 1 else np.random.default_rng([trial.seed, int(10 * share)]).normal()
 
     studies = [nas.Study(SPACE, maximize="x", seed=seed) for seed in range(8)]
     late = [by_hand(study, along(lambda _: range(1, 11), score), 28).trials[20:] for study in studies]
-    # Early scores may agree with the first few results by chance.
     assert sum(all(trial.state == "complete" for trial in trials) for trials in late) >= 7
 
 

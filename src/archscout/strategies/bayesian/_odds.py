@@ -62,7 +62,7 @@ class PriorOdds:
         return power * (trust * self._odds_scale * x[:, PROMISE] + self._near_baseline(x))
 
     def out_of_corners(self, codes: Codes) -> Array | float:
-        """A local search runs to the corners of a space, where a surrogate is least sure and trainings mostly fail."""
+        """A local search runs to the corners of a space, since a surrogate is least sure there."""
         if self._features.whole_space:
             return 0.0
         weight = self._config.corner_penalty / (1 + len(self._history) / self._config.odds_halving)
