@@ -17,11 +17,11 @@ def primed(**options):
 
 @pytest.mark.parametrize("schedule", [20, None])
 @pytest.mark.parametrize("final", [99, 10])
-@pytest.mark.parametrize("logged", [[1, 6, 11, 16], [5], [2, 19], range(1, 21)])
+@pytest.mark.parametrize("logged", [[1, 6, 11, 16], [5], [4, 19], range(1, 21)])
 def test_a_training_that_ignores_the_answer_and_finishes_is_complete(logged, final, schedule):
     study = primed(epochs=schedule)
     trial = study.ask()
-    answers = [trial.report(epoch, final * (epoch / 20) ** 3) for epoch in logged]
+    answers = [trial.report(epoch, final if epoch == 20 else final * epoch**0.5 / 20) for epoch in logged]
     if logged == [5] and final == 10:
         final = 60  # From one early point, only a large gain shows that the training went on.
     told = study.tell(trial, final)

@@ -32,7 +32,7 @@ class Pruning:
             return False
         costs = definition.costs.of(trial.arch) if len(goal.objectives) > 1 else {}
         to_beat = score_to_beat(trial, costs, self._store.cache, goal)
-        return to_beat is not None and pruner.should_stop(row, *reached, to_beat)
+        return to_beat is not None and pruner.should_stop(row, curve, *reached, to_beat)
 
     def _pruner(self, definition: Definition, counted: bool) -> Pruner:
         """It is fitted anew only when a trial has changed its state, or the study its definition."""

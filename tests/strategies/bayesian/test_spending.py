@@ -91,16 +91,35 @@ def test_one_finished_curve_is_enough_to_stop_by_only_if_it_rose_early(power, st
     assert study.trials[1].state == state
 
 
-@pytest.mark.parametrize(("slope", "goes_on"), [(0.0, False), (1.0, True)], ids=["flat", "steep"])
-def test_of_two_curves_at_one_level_only_the_steep_one_goes_on(slope, goes_on):
-    study = nas.Study(SPACE, maximize="x", strategy="random", seed=0)
-    by_hand(study, along(lambda _: range(1, 101), lambda trial, share: share**0.1 + trial.id / 10), 4)
-    trial = study.ask()
-    assert all(trial.report(epoch, 0.5 + slope * (epoch - 4)) for epoch in range(1, 5)) == goes_on
+def noise(share):
+    return 2e-3 * np.random.default_rng(int(1e6 * share)).normal()
 
 
+@pytest.mark.parametrize(
+    ("shape", "reports", "stopped_at"),
+    [
+        pytest.param(lambda share: 0.1, 100, 0.04, id="flat"),
+        pytest.param(lambda share: 0.1, 25, 0.12, id="flat, but one report does not show it"),
+        pytest.param(lambda share: 0.1 + share / 2, 100, 0.04, id="too slow to catch up"),
+        pytest.param(lambda share: share**0.1 - 0.2, 100, 0.04, id="steep, as all were"),
+        pytest.param(lambda share: 4 * share - 2, 100, None, id="catching up"),
+        pytest.param(lambda share: 0.1 + share**3, 100, None, id="speeding up"),
+        pytest.param(lambda share: 0.1 + min(share, 0.1) ** 3, 100, 0.2, id="speeding up, and then stuck"),
+        pytest.param(lambda share: noise(share) + 10 * share**2, 2000, None, id="speeding up under noise"),
+    ],
+)
+def test_a_trial_that_is_far_behind_goes_on_only_while_it_has_the_shape_of_a_slow_starter(shape, reports, stopped_at):
+    study, points = nas.Study(SPACE, maximize="x", strategy="random", seed=0), lambda _: range(1, reports + 1)
+    by_hand(study, along(points, lambda trial, share: share**0.1 + trial.id / 10), 4)
+    by_hand(study, along(points, lambda trial, share: shape(share)), 1)
+    assert study.trials[-1].stopped_at == (stopped_at and round(stopped_at * reports))
+
+
+@pytest.mark.parametrize(
+    ("epochs", "budget"), [(10, {"budget": 20}), (10, {"epoch_budget": 60}), (4, {"epoch_budget": 40})]
+)
 @pytest.mark.parametrize("seed", [11, 12])
-def test_a_kind_that_starts_slowly_and_ends_best_is_found(seed):
+def test_a_kind_that_starts_slowly_and_ends_best_is_found(seed, epochs, budget):
     space = nas.Product(kind=nas.Choice(["a", "b", "c", "slow"]), width=nas.Ordinal([1, 2, 4, 8]), depth=nas.Int(1, 8))
 
     def score(trial, share):
@@ -108,7 +127,7 @@ def test_a_kind_that_starts_slowly_and_ends_best_is_found(seed):
         return plain + 3 - 30 * (1 - share) ** 2 if trial.arch["kind"] == "slow" else plain - 15 * (1 - share) ** 4
 
     study = nas.Study(space, maximize="x", seed=seed)
-    study.run(along(lambda _: range(1, 11), score), budget=20)
+    study.run(along(lambda _: range(1, epochs + 1), score), **budget)
     assert study.best.arch["kind"] == "slow"
 
 

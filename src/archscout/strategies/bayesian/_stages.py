@@ -1,6 +1,6 @@
 """Learning curves and short schedules as one table: each network's score at each stage of a training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, compress
 
 import numpy as np
@@ -9,36 +9,34 @@ from archscout._arrays import Array
 from archscout.predictors.curves import evidence
 from archscout.spaces import Space
 from archscout.strategies.bayesian._lengths import planned_lengths
+from archscout.strategies.bayesian._pace import Progress
 from archscout.strategies.bayesian.config import SearchConfig
 from archscout.strategies.protocol import COMPLETE, PARTIAL, History
 
 Curve = Mapping[float, float]
 
-_LATELY, _HALFWAY = np.linspace(0.9, 1, 8), np.linspace(0.45, 0.55, 8)
-"""A curve is read as its means over these shares of a stage's epochs, which steadies one with many noisy points."""
-_RISE_FADES = 4
-"""The rise between the two counts as the share of the training that is left, to this power. Late on it is noise."""
+_LATELY = np.linspace(0.9, 1, 8)
+"""A curve is read as its mean over these shares of a stage's epochs, which steadies one with many noisy points."""
+_USUAL_CURVES = 15
+"""Enough to show how trainings usually rise."""
 _SLACK = 0.01
 """A report this much short of a stage is at it, since the lengths of trainings are estimates."""
 _LAST_STAGE = 0.9
 """Past this share of a training, stopping saves too little."""
 
 
-def _scores_at(curves: Sequence[Curve], epochs: Array, ended: Array, rise: Array) -> Array:
-    """For curves with a point or more, at (n, stages) `epochs`. A curve that has `ended` keeps its last value.
-
-    Of two curves at one level, the steeper usually ends higher. So a score has its stage's share of the recent `rise`.
-    """
+def _scores_at(curves: Sequence[Curve], epochs: Array, ended: Array) -> Array:
+    """For curves with a point or more, at (n, stages) `epochs`. A curve that has `ended` keeps its last value."""
     sizes = np.array([len(curve) for curve in curves])
     at = np.fromiter(chain.from_iterable(curves), float)
     values = np.fromiter(chain.from_iterable(curve.values() for curve in curves), float)
     first, last = at[sizes.cumsum() - sizes, None], at[sizes.cumsum() - 1, None]
     # The curves are laid end to end, so that one call interpolates them all.
     starts = np.arange(len(curves)) * (at.max() + 1)
-    windows = np.clip(epochs * np.stack([_LATELY, _HALFWAY])[..., None, None], first, last) + starts[:, None]
-    lately, halfway = np.interp(windows, at + starts.repeat(sizes), values).mean(axis=1)
+    windows = np.clip(epochs * _LATELY[:, None, None], first, last) + starts[:, None]
+    lately = np.interp(windows, at + starts.repeat(sizes), values).mean(axis=0)
     covered = (2 * epochs > first) & (ended[:, None] | (last >= epochs * (1 - _SLACK)))
-    return np.where(covered, lately + rise * (lately - halfway), np.nan)
+    return np.where(covered, lately, np.nan)
 
 
 def _settles_early(curve: Curve) -> bool:
@@ -101,8 +99,7 @@ class Stages:
         """(n, shares): the scores of the curves of the rows at `places`."""
         if self._origin:
             curves = [{epoch + 1: score for epoch, score in curve.items()} for curve in curves]
-        rise = self._config.rise * (1 - shares) ** _RISE_FADES
-        return _scores_at(curves, self._lengths[places, None] * shares, ended, rise)
+        return _scores_at(curves, self._lengths[places, None] * shares, ended)
 
     def _rungs(self, reported: Array, above: float) -> Array:
         """The shares at which a usual training reports that are nearest to the configured ones."""
@@ -188,3 +185,12 @@ class Stages:
             return None
         score = self._read([curve], np.array([place]), self.shares[rungs[passed[-1:]]], np.zeros(1, bool)).item()
         return None if np.isnan(score) else (int(rungs[passed[-1]]), score)
+
+    def progress(self, place: int, curve: Curve) -> Progress:
+        shares = (np.array(list(curve)) + self._origin) / self._lengths[place]
+        return Progress(shares, np.array(list(curve.values())))
+
+    def latest_finished(self) -> Iterator[Progress]:
+        """The curves of the last few complete trials."""
+        places = [place for place in np.flatnonzero(np.isfinite(self.scores[:, -1])) if self._curves[place]]
+        return (self.progress(place, self._curves[place]) for place in places[-_USUAL_CURVES:])

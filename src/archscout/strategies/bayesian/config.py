@@ -139,8 +139,10 @@ class SearchConfig:
     stages: tuple[float, ...] = (0.04, 0.1, 0.2, 0.4)
     """Where a training may be stopped. A curve tells about as much with each doubling of its length.
     A later stop would save little, and lose the final score."""
-    rise: float = 1.0
-    """The share of its recent rise that an early curve is expected to make again, which favours slow starters."""
+    wait_for_shape: float = 0.15
+    """Before this share of its training, a rising curve with too few reports to show its shape goes on."""
+    steeper: float = 1.1
+    """A slow starter rises at least this many times as fast as the complete trials did at the same point."""
     trust: float = 0.5
     """The log Bayes factor by which a stage must be seen to tell of the end, before trials are stopped there."""
     trust_from: tuple[float, float] = (1, 3.5)

@@ -10,6 +10,7 @@ from archscout.predictors.curves import CurveModel, Outlook
 from archscout.spaces import Space
 from archscout.spaces.parts import Variable
 from archscout.strategies.bayesian._fidelity import Fidelity
+from archscout.strategies.bayesian._pace import may_start_slowly
 from archscout.strategies.bayesian._stages import Curve, Stages
 from archscout.strategies.bayesian._surrogates import Fitter, curve_model, working_rows
 from archscout.strategies.bayesian._transfer import PriorMean
@@ -49,11 +50,14 @@ class Pruner:
 
         One is due at each new stage, and `again` at each report of a training that was told to stop.
         """
-        reached = self._stages.just_reached(int(np.searchsorted(self._rows, row)), curve, again)
+        reached = self._stages.just_reached(self._place(row), curve, again)
         earlier = self._earlier(row)
         if reached and earlier >= 0 and not self._stages.lies_ahead(earlier)[reached[0]]:
             return None  # It was taken up again to see more than that.
         return reached
+
+    def _place(self, row: int) -> int:
+        return int(np.searchsorted(self._rows, row))
 
     def _earlier(self, row: int) -> int:
         """The place of the partial trial that this one takes up, or -1."""
@@ -61,8 +65,16 @@ class Pruner:
         same = (history.keys[rows] == history.keys[row]) & (history.status[rows] == PARTIAL)
         return int(np.flatnonzero(same).max(initial=-1))
 
+    def _may_start_slowly(self, row: int, curve: Curve, stage: int, score: float, to_beat: float) -> bool:
+        """By its shape; or by its kind, where there is no shape to go by or a stop gives no budget back."""
+        stages = self._stages
+        if may_start_slowly(stages.progress(self._place(row), curve), stages.latest_finished(), to_beat, self._config):
+            return True
+        is_cautious = self._history.spending.counts_trainings or len(curve) == 1
+        return is_cautious and self._leads_its_kind(row, stage, score)
+
     def _leads_its_kind(self, row: int, stage: int, score: float) -> bool:
-        """Whether it has a value that no complete trial which was ahead of it had, and so may be a slow starter."""
+        """Whether it has a value that no complete trial which was ahead of it had."""
         scores = self._stages.scores
         ahead = self._rows[np.isfinite(scores[:, -1]) & (scores[:, stage] >= score)]
         for part in self._space.parts(self._history.codes[np.r_[row, ahead]]):
@@ -78,11 +90,9 @@ class Pruner:
         rival = early[final == to_beat]
         return bool((rival - score <= self._config.dead_heat * np.maximum(to_beat - rival, 0)).any())
 
-    def should_stop(self, row: int, stage: int, score: float, to_beat: float) -> bool:
+    def should_stop(self, row: int, curve: Curve, stage: int, score: float, to_beat: float) -> bool:
         """Whether the trial's index has fallen well below what it was at its start, which the next best is near to."""
-        if self._keeps_up(stage, score, to_beat):
-            return False
-        if self._history.spending.counts_trainings and self._leads_its_kind(row, stage, score):
+        if self._keeps_up(stage, score, to_beat) or self._may_start_slowly(row, curve, stage, score, to_beat):
             return False
         config, earlier = self._config, np.array([self._earlier(row)])
         fidelity = Fidelity(self._stages, self._history, self._rows, config)
