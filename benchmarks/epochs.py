@@ -1,25 +1,17 @@
 """Epochs to a score, on the suite's tasks with learning curves: the default search against tuners with pruners.
 
 Each point of a curve costs one unit, only a finished training can be the best, and the budget is 50 mean trainings.
-The peers' curves are recorded by epochs_peers.py. With --mislead, the early part of each curve is another network's,
-and the rival is the same search without stopping.
+On the suite the peers' curves are those that epochs_peers.py recorded, and on other --tables the peers run too. With
+--mislead, the early part of each curve is another network's, and the rival is the same search without stopping.
 """
 
 import common
+import epochs_peers
 import numpy as np
 import replay
 import suite_peers
 import suite_tasks
 from suite_runs import speed_up
-
-from archscout.benchmarks.costs import charged_trials
-
-TASKS = ("tiny-cnn", "optimiser", "imagenet", "ppo")
-TRAININGS = 50
-
-
-def budget_of(curves):
-    return TRAININGS * np.mean([len(curve) for curve in curves])
 
 
 def misleading(curves, scores, kind, share):
@@ -35,28 +27,37 @@ def misleading(curves, scores, kind, share):
 
 
 def run(task, strategy, args, stopping, seed):
-    benchmark, curves = suite_tasks.load(task, args.opaque), replay.curves_of(task)
+    benchmark, curves = suite_tasks.load(task, args.opaque, args.tables), replay.curves_of(task, args.tables)
     if args.mislead:
         curves = misleading(curves, benchmark.scores, args.mislead, args.share)
-    benchmark.curves = [dict(enumerate(curve.tolist(), 1)) for curve in curves]
-    trials = charged_trials(benchmark, "epochs", seed, resumes=args.resume, strategy=strategy, early_stopping=stopping)
-    return replay.best_by_cost(benchmark, trials, budget_of(curves), args.steps)
+    trials = replay.trials_by_epochs(
+        benchmark, curves, seed, resumes=args.resume, strategy=strategy, early_stopping=stopping
+    )
+    return replay.best_by_cost(benchmark, trials, replay.TRAININGS * replay.mean_length(curves), args.steps)
+
+
+def peers_curves(task, args):
+    if args.tables == replay.SUITE:
+        return {peer: suite_peers.recorded("epochs")[task][peer] for peer in args.peers}
+    return {peer: epochs_peers.runs(task, peer, args).mean(axis=0) for peer in args.peers}
 
 
 def main():
     parser = common.options(__doc__, seeds=16)
     replay.add_options(parser)
+    replay.add_steps(parser)
+    replay.add_tables(parser)
+    epochs_peers.add_peers(parser)
     parser.add_argument("--resume", action="store_true", help="stopped trainings leave checkpoints")
     parser.add_argument("--opaque", action="store_true", help="with names that mean nothing")
     parser.add_argument("--unstopped", action="store_true", help="compare with the search without stopping too")
     parser.add_argument("--mislead", choices=["shuffled", "reversed"])
     parser.add_argument("--share", type=float, default=0.5, help="of each curve that misleads")
     args = parser.parse_args()
-    tasks = suite_tasks.available(args.tasks or TASKS)
     runs, groups = {}, {}
-    for task, strategy in replay.searches(tasks, args).items():
+    for task, strategy in replay.searches(replay.tasks_with_curves(args), args).items():
         runs[task] = np.array(common.over_seeds(args, run, task, strategy, args, True))
-        peers = {} if args.mislead else suite_peers.recorded("epochs")[task]
+        peers = {} if args.mislead else peers_curves(task, args)
         rivals = {}
         for name, curve in peers.items():  # A sampler counts with the better of its pruners.
             rivals.setdefault(name.partition("-")[0], []).append(curve)

@@ -8,7 +8,6 @@ import warnings
 from datetime import datetime
 
 import common
-import epochs
 import numpy as np
 import replay
 import suite_peers
@@ -80,25 +79,35 @@ def with_asha(table, curves, seed):
 PEERS = ("tpe-median", "tpe-hyperband", "gp-median", "gp-hyperband", "asha")
 
 
-def run(task, peer, seed):
+def run(task, collection, peer, seed):
     warnings.simplefilter("ignore")
-    table, curves = suite_peers.Table(suite_tasks.load(task)), replay.curves_of(task)
+    benchmark, curves = suite_tasks.load(task, collection=collection), replay.curves_of(task, collection)
+    table = suite_peers.Table(benchmark)
     trials = with_asha(table, curves, seed) if peer == "asha" else with_optuna(table, curves, seed, *peer.split("-"))
-    return replay.best_by_cost(suite_tasks.load(task), trials, epochs.budget_of(curves))
+    return replay.best_by_cost(benchmark, trials, replay.TRAININGS * replay.mean_length(curves))
+
+
+def runs(task, peer, args):
+    return np.array(common.over_seeds(args, run, task, args.tables, peer, peer=True))
+
+
+def add_peers(parser):
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
 
 
 def main():
     parser = common.options(__doc__, seeds=16)
     parser.add_argument("tasks", nargs="*", help="tasks or families; by default all with curves")
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    add_peers(parser)
     parser.add_argument("--record", action="store_true", help="replace the recorded curves")
+    parser.set_defaults(tables=replay.SUITE)
     args = parser.parse_args()
-    for task in suite_tasks.available(args.tasks or epochs.TASKS):
+    for task in replay.tasks_with_curves(args):
         for peer in args.peers:
-            runs = np.array(common.over_seeds(args, run, task, peer, peer=True))
-            print(f"{task:<24} {peer:<14} at the end {common.spread(runs[:, -1], 3)}", flush=True)
+            curves = runs(task, peer, args)
+            print(f"{task:<24} {peer:<14} at the end {common.spread(curves[:, -1], 3)}", flush=True)
             if args.record:
-                suite_peers.record_curve("epochs", task, peer, runs.mean(axis=0))
+                suite_peers.record_curve("epochs", task, peer, curves.mean(axis=0))
 
 
 if __name__ == "__main__":

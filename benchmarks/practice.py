@@ -99,15 +99,6 @@ def workers(args):
 @cache
 def timed_table(name):
     """A benchmark, its scores by epoch, and whether those are points of one run or schedules of their own."""
-    if name.endswith(".parquet"):
-        table, space = pq.read_table(name).to_pydict(), nas.EdgeCell()
-        curves, codes = np.array(table["valid"]), space.encode(table["arch"])
-        metrics = {"score": curves[:, -1], "train_seconds": np.sum(table["seconds"], axis=1)}
-        return (
-            Benchmark(name, Among(space, codes), codes, metrics, split="validation"),
-            dict(enumerate(curves.T, 1)),
-            True,
-        )
     if name.startswith("nb201"):
         benchmark = tables.load(name)
         return benchmark, {12: tables.table("nb201")[f"{name[6:]}_valid_12_epochs"], 200: benchmark.scores}, False
@@ -187,7 +178,7 @@ def hyperband(name, seed):
 
 
 def schedules(args):
-    for name in [*NB201, "nb101/schedules", "nb101/halfway", *filter(None, [args.curves])]:
+    for name in [*NB201, "nb101/schedules", "nb101/halfway"]:
         runs = {
             "full": common.over_seeds(args, timed_search, name, False),
             "thrifty": common.over_seeds(args, timed_search, name, True),
@@ -214,7 +205,6 @@ if __name__ == "__main__":
     experiments = {function.__name__: function for function in (transfer, failures, workers, schedules)}
     parser = common.options(__doc__, seeds=20)
     parser.add_argument("--only", choices=experiments)
-    parser.add_argument("--curves", metavar="PARQUET", help="learning curves recorded by fashion_curves.py")
     arguments = parser.parse_args()
     for chosen in [arguments.only] if arguments.only else experiments:
         experiments[chosen](arguments)

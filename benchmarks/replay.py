@@ -1,9 +1,9 @@
 """Searches replayed on recorded learning curves and costs."""
 
-import csv
 from ast import literal_eval
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import fit_priors
 import numpy as np
@@ -12,23 +12,36 @@ import suite_tasks
 from suite_runs import speed_up
 from tables import DATA
 
-from archscout.benchmarks.costs import best_rows
+from archscout.benchmarks.costs import best_rows, charged_trials
 from archscout.strategies.bayesian import BayesianSearch, SearchConfig
 
+SUITE = (DATA / "suite").resolve()
 STEPS = 100
 """A budget is cut into this many equal steps, after each of which a search has a best score."""
 POINTS = 25
+WITH_CURVES = ("tiny-cnn", "optimiser", "imagenet", "ppo")
+TRAININGS = 50
+"""A budget of epochs is that of so many mean trainings."""
 
 
 @cache
-def curves_of(task):
+def curves_of(task, collection):
     """Signed, and thinned alike to about `POINTS` points. A point where the training diverged has the worst score."""
-    with (DATA / "suite" / "tasks.csv").open() as file:
-        sign = next(1 if row["direction"] == "maximize" else -1 for row in csv.DictReader(file) if row["task"] == task)
-    curves = pq.read_table(DATA / "suite" / f"{task}.parquet")["curve"].to_pylist()
+    sign = suite_tasks.signs(collection)[task]
+    curves = pq.read_table(DATA / collection / f"{task}.parquet")["curve"].to_pylist()
     step = max(max(map(len, curves)) // POINTS, 1)
-    worst = suite_tasks.load(task).scores.min()
+    worst = suite_tasks.load(task, collection=collection).scores.min()
     return [np.nan_to_num(sign * np.array([*c[step - 1 : -1 : step], c[-1]], float), nan=worst) for c in curves]
+
+
+def mean_length(curves):
+    return np.mean([len(curve) for curve in curves])
+
+
+def trials_by_epochs(benchmark, curves, seed, **options):
+    """A study's trials, which report these curves. The `options` are those of `charged_trials`."""
+    benchmark.curves = [dict(enumerate(curve.tolist(), 1)) for curve in curves]
+    return charged_trials(benchmark, "epochs", seed, **options)
 
 
 def best_by_cost(benchmark, trials, budget, steps=STEPS):
@@ -46,9 +59,28 @@ def by_family(figures):
 
 def add_options(parser):
     parser.add_argument("tasks", nargs="*", help="tasks or families; by default all that suit")
-    parser.add_argument("--steps", type=int, default=STEPS, choices=suite_tasks.BUDGETS, help="percent of the budget")
     parser.add_argument("--shipped", action="store_true", help="use the shipped priors, which have seen every family")
     parser.add_argument("--set", nargs="+", default=[], metavar="NAME=VALUE", help="changes to SearchConfig")
+
+
+def add_steps(parser):
+    parser.add_argument("--steps", type=int, default=STEPS, choices=suite_tasks.BUDGETS, help="percent of the budget")
+
+
+def add_tables(parser):
+    parser.add_argument(
+        "--tables",
+        type=lambda folder: Path(folder).resolve(),
+        default=SUITE,
+        metavar="FOLDER",
+        help="other tables than the suite's, such as those from fashion_curves.py",
+    )
+
+
+def tasks_with_curves(args):
+    if args.tables == SUITE:
+        return suite_tasks.available(args.tasks or WITH_CURVES)
+    return args.tasks or list(suite_tasks.signs(args.tables))
 
 
 def searches(tasks, args):

@@ -45,6 +45,7 @@ def by_ladder(task, strategy, steps, aware, seed):
 def main():
     parser = common.options(__doc__, seeds=16)
     replay.add_options(parser)
+    replay.add_steps(parser)
     parser.add_argument("--ladder", action="store_true")
     args = parser.parse_args()
     run = by_ladder if args.ladder else by_seconds

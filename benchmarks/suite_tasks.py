@@ -103,23 +103,27 @@ def load(task, opaque=False, collection="suite"):
 
 @cache
 def _read(task, collection):
-    folder = DATA / collection
     family = FAMILIES.get(family_of(task))
-    if (folder / f"{task}.parquet").is_file() or not (family and family.from_package):
-        spec, archs, metrics = _from_folder(folder, task)
+    if (DATA / collection / f"{task}.parquet").is_file() or not (family and family.from_package):
+        spec, archs, metrics = _from_folder(collection, task)
     else:
         spec, archs, metrics = family.from_package(task.partition("/")[2])
     return spec, _space_of(spec).encode(archs), metrics
 
 
-def _from_folder(folder, task):
-    """`folder` has tasks.csv, and for each family a space.json and a table for each task."""
-    with (folder / "tasks.csv").open() as file:
-        direction = next(row["direction"] for row in csv.DictReader(file) if row["task"] == task)
+def signs(collection):
+    """For each task of a folder, 1 if its higher scores are better, and else -1."""
+    with (DATA / collection / "tasks.csv").open() as file:
+        return {row["task"]: 1 if row["direction"] == "maximize" else -1 for row in csv.DictReader(file)}
+
+
+def _from_folder(collection, task):
+    """The folder has tasks.csv, and for each family a space.json and a table for each task."""
+    folder, sign = DATA / collection, signs(collection)[task]
     spec = json.loads((folder / task).with_name("space.json").read_text())
     table = pq.read_table(folder / f"{task}.parquet")
     others = [name for name in table.column_names if name not in ("arch", "score", "curve", "network")]
-    metrics = {"score": table["score"].to_numpy() * (1 if direction == "maximize" else -1)}
+    metrics = {"score": table["score"].to_numpy() * sign}
     metrics |= {name: table[name].to_numpy() for name in others}
     return spec, [json.loads(arch) for arch in table["arch"].to_pylist()], metrics
 
