@@ -1,7 +1,7 @@
 """Records tables of real learning curves on Fashion-MNIST with the built-in trainer, for `epochs.py --tables`.
 
-They are held out: no default may be chosen on them. The images are few and small, so that a processor will do. The folder
-has the suite's layout, and the same command resumes.
+They are held out: no default may be chosen on them. The images are few and small, so that a processor will do. The
+folder has the suite's layout, and the same command resumes.
 """
 
 import argparse

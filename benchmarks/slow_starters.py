@@ -47,24 +47,25 @@ def best_kind(benchmark):
     return max((kind for kind in kinds if kind.mean() <= WIDEST_KIND), key=lambda kind: kind[is_best].sum())
 
 
-def delayed(curve, untrained):
-    """At a tenth of its length it has come as far as it had at a hundredth, and at half as at a quarter."""
+def delayed(curve, untrained, delay):
+    """With a `delay` of 2, it is at a tenth of its length where it was at a hundredth, and at half as at a quarter."""
     shares = np.arange(len(curve) + 1) / len(curve)
-    return np.interp(shares[1:] ** 2, shares, np.r_[untrained, curve])
+    return np.interp(shares[1:] ** delay, shares, np.r_[untrained, curve])
 
 
-def with_slow_kind(benchmark, curves):
+def with_slow_kind(benchmark, curves, delay):
     is_slow, untrained = best_kind(benchmark), np.quantile([curve[0] for curve in curves], 0.02)
-    return benchmark, [delayed(c, untrained) if slow else c for c, slow in zip(curves, is_slow, strict=True)], is_slow
+    curves = [delayed(curve, untrained, delay) if slow else curve for curve, slow in zip(curves, is_slow, strict=True)]
+    return benchmark, curves, is_slow
 
 
-def misses(task, collection, strategy, stopping, seed):
+def misses(task, args, strategy, stopping, seed):
     """Whether it has missed the kind, at each budget."""
     if task == MADE_UP:
         benchmark, curves, is_slow = made_up()
     else:
-        recorded = suite_tasks.load(task, collection=collection), replay.curves_of(task, collection)
-        benchmark, curves, is_slow = with_slow_kind(*recorded)
+        recorded = suite_tasks.load(task, collection=args.tables), replay.curves_of(task, args.tables)
+        benchmark, curves, is_slow = with_slow_kind(*recorded, args.delay)
     trials = replay.trials_by_epochs(benchmark, curves, seed, strategy=strategy, early_stopping=stopping)
     by_epochs = best_rows(benchmark, trials, BUDGETS * replay.mean_length(curves))[0]
 
@@ -90,12 +91,13 @@ def main():
     parser = common.options(__doc__, seeds=20)
     replay.add_options(parser)
     replay.add_tables(parser)
+    parser.add_argument("--delay", type=float, default=2, help="the power to which a slow curve's time is raised")
     args = parser.parse_args()
     print("Missed with pruning / without, ± the standard error of their difference")
     print(f"after the epochs of {BUDGETS} trainings, and with a budget of {TRIALS} trials")
     families = {}
     for task, strategy in replay.searches([MADE_UP, *replay.tasks_with_curves(args)], args).items():
-        runs = [common.over_seeds(args, misses, task, args.tables, strategy, stopping) for stopping in (True, False)]
+        runs = [common.over_seeds(args, misses, task, args, strategy, stopping) for stopping in (True, False)]
         print_row(task, *np.array(runs, float))
         if task != MADE_UP:
             families.setdefault(suite_tasks.family_of(task), []).append(runs)
