@@ -34,7 +34,8 @@ class Progress(NamedTuple):
 
 def _speeds_up(curve: Progress) -> bool:
     """Whether it is at its best, and gained more in its second half than in its first."""
-    groups = np.array_split(np.column_stack(curve), min(len(curve.scores), _GROUPS))
+    gains = curve.scores - curve.scores[0]  # The means of a flat curve's own scores would differ by rounding.
+    groups = np.array_split(np.column_stack([curve.shares, gains]), min(len(gains), _GROUPS))
     shares, scores = np.transpose([group.mean(axis=0) for group in groups])
     first, middle, last = np.interp(np.linspace(shares[0], shares[-1], 3), shares, scores)
     return bool(last == scores.max() and last - middle > (1 + _ROUNDING) * max(middle - first, 0))
