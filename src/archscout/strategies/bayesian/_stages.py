@@ -192,5 +192,6 @@ class Stages:
 
     def latest_finished(self) -> Iterator[Progress]:
         """The curves of the last few complete trials."""
-        places = [place for place in np.flatnonzero(np.isfinite(self.scores[:, -1])) if self._curves[place]]
+        finished = np.flatnonzero(np.isfinite(self.scores[:, -1])).tolist()
+        places = [place for place in finished if self._curves[place]]
         return (self.progress(place, self._curves[place]) for place in places[-_USUAL_CURVES:])
