@@ -38,7 +38,8 @@ def run(task, strategy, args, stopping, seed):
 
 def peers_curves(task, args):
     if args.tables == replay.SUITE:
-        return {peer: suite_peers.recorded("epochs")[task][peer] for peer in args.peers}
+        recorded = suite_peers.recorded("epochs")[task]
+        return {peer: recorded[peer] for peer in args.peers}
     return {peer: epochs_peers.runs(task, peer, args).mean(axis=0) for peer in args.peers}
 
 

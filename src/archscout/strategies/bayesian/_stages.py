@@ -144,7 +144,7 @@ class Stages:
 
     def _evidence_needed(self) -> float:
         """The first few trainings get the benefit of the doubt, unless their own curves rise late."""
-        config, finished = self._config, np.isfinite(self.scores[:, -1])
+        config, finished = self._config, self.is_finished
         if self._history.spending.counts_trainings or finished.sum() >= config.trust_from[1]:
             return config.trust
         settled = [_settles_early(curve) for curve in compress(self._curves, finished) if len(curve) > 2]
@@ -167,6 +167,11 @@ class Stages:
     def is_modelled(self) -> Array:
         """The rows with a score at some stage."""
         return ~np.isnan(self.scores).all(axis=1)
+
+    @property
+    def is_finished(self) -> Array:
+        """The rows with a final score."""
+        return np.isfinite(self.scores[:, -1])
 
     def lies_ahead(self, places: Array | int) -> Array:
         """(..., stages): the stages that lie beyond what these rows have trained. The end always does."""
@@ -192,6 +197,5 @@ class Stages:
 
     def latest_finished(self) -> Iterator[Progress]:
         """The curves of the last few complete trials."""
-        finished = np.flatnonzero(np.isfinite(self.scores[:, -1])).tolist()
-        places = [place for place in finished if self._curves[place]]
+        places = [place for place in np.flatnonzero(self.is_finished).tolist() if self._curves[place]]
         return (self.progress(place, self._curves[place]) for place in places[-_USUAL_CURVES:])

@@ -75,8 +75,7 @@ class Pruner:
 
     def _leads_its_kind(self, row: int, stage: int, score: float) -> bool:
         """Whether it has a value that no complete trial which was ahead of it had."""
-        scores = self._stages.scores
-        ahead = self._rows[np.isfinite(scores[:, -1]) & (scores[:, stage] >= score)]
+        ahead = self._rows[self._stages.is_finished & (self._stages.scores[:, stage] >= score)]
         for part in self._space.parts(self._history.codes[np.r_[row, ahead]]):
             if isinstance(part, Variable) and part.active[0]:
                 gaps = np.abs(part.value[1:] - part.value[0])[part.active[1:]]
@@ -98,7 +97,7 @@ class Pruner:
         fidelity = Fidelity(self._stages, self._history, self._rows, config)
         with one_thread():
             model, known = self._fitted
-            x = known[self._rows == row]
+            x = known[[self._place(row)]]
             target = float(model.warps[-1](to_beat))
             now = model.outlook(x, stage, model.target(stage, score))
             if self._is_chosen_by_index:
