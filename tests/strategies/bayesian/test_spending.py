@@ -80,7 +80,7 @@ def test_one_noisy_stage_that_agrees_by_chance_does_not_keep_stopping_on():
         return final(trial.arch) if share == 1 else np.random.default_rng([trial.seed, int(10 * share)]).normal()
 
     studies = [nas.Study(SPACE, maximize="x", seed=seed) for seed in range(8)]
-    late = [by_hand(study, along(lambda _: range(1, 11), score), 28).trials[20:] for study in studies]
+    late = [by_hand(study, along(lambda _: range(1, 11), score), 28).trials[10:] for study in studies]
     assert sum(all(trial.state == "complete" for trial in trials) for trials in late) >= 7
 
 
