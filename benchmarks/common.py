@@ -17,11 +17,12 @@ def options(description, seeds):
     return parser
 
 
-def over_seeds(args, function, *arguments, seeds=None, peer=False):
+def over_seeds(args, function, *arguments, seeds=None, peer=False, first=None):
     """`function(*arguments, seed)` for each seed."""
     if peer:
         function = joblib.Memory(args.keep, verbose=0).cache(function)
-    first = _FIRST_PEER_SEED if peer else args.first_seed
+    if first is None:
+        first = _FIRST_PEER_SEED if peer else args.first_seed
     jobs = (joblib.delayed(function)(*arguments, first + seed) for seed in range(seeds or args.seeds))
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         return joblib.Parallel(args.workers)(jobs)

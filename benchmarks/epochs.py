@@ -10,7 +10,6 @@ import epochs_peers
 import numpy as np
 import replay
 import suite_peers
-import suite_tasks
 from suite_runs import speed_up
 
 
@@ -27,7 +26,7 @@ def misleading(curves, scores, kind, share):
 
 
 def run(task, strategy, args, stopping, seed):
-    benchmark, curves = suite_tasks.load(task, args.opaque, args.tables), replay.curves_of(task, args.tables)
+    benchmark, curves = replay.table_of(task, args.tables, seed, args.opaque)
     if args.mislead:
         curves = misleading(curves, benchmark.scores, args.mislead, args.share)
     trials = replay.trials_by_epochs(

@@ -11,7 +11,6 @@ import common
 import numpy as np
 import replay
 import suite_peers
-import suite_tasks
 
 
 def with_optuna(table, curves, seed, sampler, pruner):
@@ -81,14 +80,16 @@ PEERS = ("tpe-median", "tpe-hyperband", "gp-median", "gp-hyperband", "asha")
 
 def run(task, collection, peer, seed):
     warnings.simplefilter("ignore")
-    benchmark, curves = suite_tasks.load(task, collection=collection), replay.curves_of(task, collection)
+    benchmark, curves = replay.table_of(task, collection, seed)
     table = suite_peers.Table(benchmark)
     trials = with_asha(table, curves, seed) if peer == "asha" else with_optuna(table, curves, seed, *peer.split("-"))
     return replay.best_by_cost(benchmark, trials, replay.TRAININGS * replay.mean_length(curves))
 
 
 def runs(task, peer, args):
-    return np.array(common.over_seeds(args, run, task, args.tables, peer, peer=True))
+    """Where the seed draws the rows, a peer has the same seeds as the default search."""
+    first = None if args.tables == replay.SUITE else args.first_seed
+    return np.array(common.over_seeds(args, run, task, args.tables, peer, peer=True, first=first))
 
 
 def add_peers(parser):

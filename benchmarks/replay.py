@@ -13,6 +13,8 @@ from suite_runs import speed_up
 from tables import DATA
 
 from archscout.benchmarks.costs import best_rows, charged_trials
+from archscout.benchmarks.table import Benchmark
+from archscout.spaces.restricted import Among
 from archscout.strategies.bayesian import BayesianSearch, SearchConfig
 
 SUITE = (DATA / "suite").resolve()
@@ -22,6 +24,8 @@ POINTS = 25
 WITH_CURVES = ("tiny-cnn", "optimiser", "imagenet", "ppo")
 TRAININGS = 50
 """A budget of epochs is that of so many mean trainings."""
+DRAWN = 0.6
+"""The share of a table's rows that one seed searches."""
 
 
 @cache
@@ -32,6 +36,17 @@ def curves_of(task, collection):
     step = max(max(map(len, curves)) // POINTS, 1)
     worst = suite_tasks.load(task, collection=collection).scores.min()
     return [np.nan_to_num(sign * np.array([*c[step - 1 : -1 : step], c[-1]], float), nan=worst) for c in curves]
+
+
+def table_of(task, collection, seed, opaque=False):
+    """A benchmark and its curves. Outside the suite each seed draws its own rows, so that no lucky row decides."""
+    whole, curves = suite_tasks.load(task, opaque, collection), curves_of(task, collection)
+    if collection == SUITE:
+        return whole, curves
+    rows = np.random.default_rng([seed, 1]).permutation(len(whole))[: int(DRAWN * len(whole))]
+    space = Among(whole.space.unrestricted, whole.codes[rows])
+    drawn = Benchmark(task, space, whole.codes[rows], {"score": whole.scores[rows]}, split="")
+    return drawn, [curves[row] for row in rows]
 
 
 def mean_length(curves):
@@ -73,7 +88,7 @@ def add_tables(parser):
         type=lambda folder: Path(folder).resolve(),
         default=SUITE,
         metavar="FOLDER",
-        help="other tables than the suite's, such as those from fashion_curves.py",
+        help="other tables than the suite's, such as those from curve_tables.py",
     )
 
 

@@ -64,7 +64,7 @@ def misses(task, args, strategy, stopping, seed):
     if task == MADE_UP:
         benchmark, curves, is_slow = made_up()
     else:
-        recorded = suite_tasks.load(task, collection=args.tables), replay.curves_of(task, args.tables)
+        recorded = replay.table_of(task, args.tables, seed)
         benchmark, curves, is_slow = with_slow_kind(*recorded, args.delay)
     trials = replay.trials_by_epochs(benchmark, curves, seed, strategy=strategy, early_stopping=stopping)
     by_epochs = best_rows(benchmark, trials, BUDGETS * replay.mean_length(curves))[0]
