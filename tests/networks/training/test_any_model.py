@@ -1,4 +1,4 @@
-"""The trainer with a user's model, on arrays and datasets; and resuming."""
+"""The trainer with a user's model, on arrays and datasets; and resuming. They run on a GPU where there is one."""
 
 import pickle
 import random
@@ -27,7 +27,7 @@ def dense(outputs, *extra):
 
 
 def trainer(model, data, **options):
-    return nas.Trainer(model, data, **{"epochs": 4, "lr": 0.03, "batch_size": 32, "device": "cpu"} | options)
+    return nas.Trainer(model, data, **{"epochs": 4, "lr": 0.03, "batch_size": 32} | options)
 
 
 class Noisy(torch.utils.data.Dataset):
@@ -149,13 +149,12 @@ def stopped_and_resumed(train, space, arch, damage=lambda file: None):
 
 
 @pytest.mark.parametrize("kind", ["dataset", "regression", "images"])
-def test_a_resumed_training_equals_one_that_was_not_stopped(kind, stripes):
+def test_a_resumed_training_equals_one_that_was_not_stopped(kind, stripes, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     space, arch = WIDTHS, ARCH
     if kind == "images":
         space, arch = nas.EdgeCell(2), "|nor_conv_3x3~0|"
-        train = nas.ImageTrainer(
-            space, stripes(60), width=4, depth=1, stages=1, batch_size=16, dropout=0.2, device="cpu"
-        )
+        train = nas.ImageTrainer(space, stripes(60), width=4, depth=1, stages=1, batch_size=16, dropout=0.2)
     else:
         model = dense(2 if kind == "dataset" else 1, nn.BatchNorm1d, lambda width: nn.Dropout(0.2))
         train = trainer(model, Noisy() if kind == "dataset" else (X, SUMS))

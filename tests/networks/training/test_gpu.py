@@ -1,4 +1,5 @@
 import gc
+from dataclasses import replace
 
 import pytest
 
@@ -74,3 +75,24 @@ def test_every_skeleton_trains_and_frees_its_memory(torch, fitting, trainer, dra
         gc.collect()
         held.append(torch.cuda.memory_allocated())
     assert held[-1] <= held[0]
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize("half", ["bfloat16", "float16"])
+@pytest.mark.parametrize(("first", "then"), [("cuda", "cuda"), ("cpu", "cuda"), ("cuda", "cpu")])
+def test_a_training_resumes_on_any_device(torch, fitting, trainer, monkeypatch, first, then, half, optimizer):
+    monkeypatch.setattr(fitting, "half_precision", lambda device: getattr(torch, half) if device.index == 0 else None)
+    study = nas.Study(nas.EdgeCell(), maximize="accuracy", epochs=4)
+    study.enqueue(CELL)
+    trial, curve = study.ask(), {}
+
+    def report(epoch, metrics):
+        assert epoch not in curve
+        curve[epoch] = metrics["accuracy"]
+        return epoch != 2
+
+    begin, go_on = (trainer(nas.EdgeCell(), depth=1, optimizer=optimizer, device=device) for device in (first, then))
+    begin(replace(trial, _report=report))
+    go_on(replace(trial, id=1, continues=trial.id, start_epoch=2, _report=report))
+    assert list(curve) == [1, 2, 3, 4]
+    assert curve[4] > 90

@@ -32,7 +32,7 @@ def houses():
 
 
 def trainer(data, model=SPACE, **options):
-    return nas.Trainer(model, data, **{"target": "price", "epochs": 5, "lr": 0.03, "device": "cpu"} | options)
+    return nas.Trainer(model, data, **{"target": "price", "epochs": 5, "lr": 0.03} | options)
 
 
 def test_ids_dates_and_text_are_left_out_and_the_rest_is_fitted_on_the_training_split(houses, caplog):
