@@ -72,7 +72,7 @@ def available(names=()):
         try:
             _read(task, "suite")
             found.append(task)
-        except (ImportError, FileNotFoundError):
+        except ImportError, FileNotFoundError:
             print(f"{task} is skipped: it is not in {DATA / 'suite'}. Its source: {FAMILIES[family_of(task)].source}")
     return found
 

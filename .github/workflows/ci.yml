@@ -18,7 +18,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
           cache: pip
       - name: Install the tutorial's data
         run: sudo apt-get update -qq && sudo apt-get install -y -qq dataset-fashion-mnist

@@ -1,17 +1,17 @@
 """Names for the arrays that pass between the layers."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Codes: TypeAlias = NDArray[np.float64]
+type Array = NDArray[Any]
+type Codes = NDArray[np.float64]
 """(n, width): a batch of architectures, in the terms of their space. NaN marks an unused layer or alternative."""
-Keys: TypeAlias = NDArray[np.uint64]
+type Keys = NDArray[np.uint64]
 """(n,): equal for the same network."""
-Mask: TypeAlias = NDArray[np.bool_]
-Rng: TypeAlias = np.random.Generator
+type Mask = NDArray[np.bool_]
+type Rng = np.random.Generator
 
 
 def first_of_each(keys: Keys) -> Array:

@@ -88,7 +88,7 @@ _ENCODER = json.JSONEncoder(default=_unwrap, allow_nan=False)
 def to_json(value: object, error: ErrorClass = SpaceError) -> str:
     try:
         return _ENCODER.encode(value)
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         raise error(
             f"{shown(value)} cannot be stored; expected text, a finite number, True, False, None, or lists and dicts "
             "of those"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from archscout._format import as_json, dotted
 from archscout._typing import Arch
@@ -16,14 +16,12 @@ from archscout.errors import NetworkError, StudyError, shown
 if TYPE_CHECKING:
     from torch import nn
 
-T = TypeVar("T")
-AnyTrial = TypeVar("AnyTrial", bound="Trial")
-State: TypeAlias = Literal["queued", "running", "complete", "partial", "failed", "discarded"]
-Origin: TypeAlias = Literal["search", "enqueued", "retrained", "added"]
-Metrics: TypeAlias = dict[str, Any]
-Answer: TypeAlias = Mapping[str, Any] | float | None
+type State = Literal["queued", "running", "complete", "partial", "failed", "discarded"]
+type Origin = Literal["search", "enqueued", "retrained", "added"]
+type Metrics = dict[str, Any]
+type Answer = Mapping[str, Any] | float | None
 """What a training gives: its metrics by name, or a number for the first objective."""
-Report: TypeAlias = Callable[[float, Answer], bool]
+type Report = Callable[[float, Answer], bool]
 
 CHECKPOINT = "checkpoint"
 RUN_TOKEN = re.compile(r"\d{1,9}-[0-9a-f]{32}")
@@ -291,7 +289,7 @@ def trial_folder(home: Path, trial_id: int) -> Path:
     return home / "trials" / str(trial_id)
 
 
-def copied(value: T) -> T:
+def copied[T](value: T) -> T:
     """A deep copy, several times faster than `copy.deepcopy`."""
     return pickle.loads(pickle.dumps(value))
 
@@ -301,7 +299,7 @@ def as_trials(rows: Sequence[TrialRow], home: Path, report: Report | None = None
     return [Trial(**copied(row.as_dict()), _home=home, _report=report) for row in rows]
 
 
-def with_model(trial: AnyTrial, model: Builder | None) -> AnyTrial:
+def with_model[AnyTrial: "Trial"](trial: AnyTrial, model: Builder | None) -> AnyTrial:
     trial._model = model
     return trial
 
@@ -319,7 +317,7 @@ def storable(value: Any) -> Any:
         return value
     try:
         return json.loads(json.dumps(value, default=_unwrap))
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         return shown(value)
 
 
@@ -327,5 +325,5 @@ def _unwrap(value: Any) -> Any:
     """For the scalars and arrays of NumPy, PyTorch and the like."""
     try:
         return value.item() if hasattr(value, "item") else float(value)
-    except (ValueError, RuntimeError):
+    except ValueError, RuntimeError:
         return value.tolist()

@@ -20,7 +20,7 @@ def folder() -> Path:
         default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "archscout")
         with suppress(FileNotFoundError, NotADirectoryError):
             default.stat()
-    except (RuntimeError, PermissionError):  # A container's user may have no home, or another user's.
+    except RuntimeError, PermissionError:  # A container's user may have no home, or another user's.
         return _WITHOUT_A_HOME
     return default
 

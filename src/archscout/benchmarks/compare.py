@@ -31,7 +31,7 @@ class Estimate:
     margin: Array
 
     @classmethod
-    def of(cls, values: Array) -> "Estimate":
+    def of(cls, values: Array) -> Estimate:
         """From (seeds, points)."""
         n = len(values)
         spread = values.std(axis=0, ddof=1) if n > 1 else np.full(values.shape[1], np.nan)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from archscout.predictors.predictor import Predictor
 from archscout.strategies.protocol import COMPLETE, FAILED, History, Strategy
 from archscout.strategies.registry import make_strategy
 
-T = TypeVar("T")
-Method: TypeAlias = str | Mapping[str, Any]
+type Method = str | Mapping[str, Any]
 """A name, or `{"name": ..., setting: ...}`."""
 
 MAX_BUDGET = 1_000_000
@@ -185,7 +184,9 @@ def seed_list(seeds: int | Iterable[int]) -> list[int]:
     return list(seeds if isinstance(seeds, Iterable) else range(whole_number("the number of seeds", seeds, 1, 100_000)))
 
 
-def run_jobs(benchmark: Benchmark, jobs: Sequence[Callable[[Benchmark], T]], workers: int | None = None) -> Iterator[T]:
+def run_jobs[T](
+    benchmark: Benchmark, jobs: Sequence[Callable[[Benchmark], T]], workers: int | None = None
+) -> Iterator[T]:
     """Each job's answer for the benchmark, in order. Each has one thread, so the number of workers changes nothing."""
     import joblib
     from threadpoolctl import threadpool_limits
@@ -210,5 +211,5 @@ def _adopt(benchmark: Benchmark) -> None:
     _adopted[:] = [benchmark]
 
 
-def _run(job: Callable[[Benchmark], T]) -> T:
+def _run[T](job: Callable[[Benchmark], T]) -> T:
     return job(_adopted[0])

@@ -33,7 +33,7 @@ def table_lines(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[st
     """The last column is never cut or wrapped, so that an architecture can be copied from it."""
     lines = [[inert(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return ["  ".join(["", *map(str.rjust, cells, widths), last]) for *cells, last in lines]
+    return ["  ".join(["", *map(str.rjust, cells, widths[:-1], strict=True), last]) for *cells, last in lines]
 
 
 @contextmanager

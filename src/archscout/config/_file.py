@@ -5,11 +5,11 @@ import tomllib
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from archscout.errors import ConfigError, shown
 
-Place: TypeAlias = Sequence[str | int]
+type Place = Sequence[str | int]
 MAX_BYTES = 8 << 20
 _ADVICE = {
     r"[“”‘’]": "use straight quotes",  # noqa: RUF001
@@ -31,7 +31,7 @@ class LocatedError(Exception):
         self.place = place
 
     @classmethod
-    def unknown_key(cls, place: Place, known: Iterable[str], top_level: Iterable[str] = ()) -> "LocatedError":
+    def unknown_key(cls, place: Place, known: Iterable[str], top_level: Iterable[str] = ()) -> LocatedError:
         key = str(place[-1])
         names = list(known)
         table = f" in [{key_path(place[:-1])}]" if len(place) > 1 else ""
@@ -63,13 +63,13 @@ class SearchFile:
         except RecursionError:
             raise ConfigError(f"{path} is nested too deeply; expected a search.toml") from None
         except ValueError as error:
-            raise ConfigError(f"{path} is not valid TOML: {error}{self._advice(str(error))}") from None
+            advice = self._advice(error.lineno) if isinstance(error, tomllib.TOMLDecodeError) else ""
+            raise ConfigError(f"{path} is not valid TOML: {error}{advice}") from None
 
-    def _advice(self, message: str) -> str:
-        """The line that was refused, and its likely slip. Before Python 3.14, only the message says which line."""
-        if not (found := re.search(r"at line (\d+)", message)):
+    def _advice(self, number: int) -> str:
+        """The line that was refused, and its likely slip."""
+        if not (line := self._lines[number - 1].strip()[:300]):
             return ""
-        line = self._lines[int(found[1]) - 1].strip()[:300]
         advice = next((f"; {advice}" for pattern, advice in _ADVICE.items() if re.search(pattern, line)), "")
         return f" in {shown(line)}{advice}"
 

@@ -7,7 +7,6 @@ never built: Delta depends only on the two graph vertices, and a vertex stands i
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
-from typing import TypeAlias
 
 import joblib
 import numpy as np
@@ -18,7 +17,7 @@ from archscout._jit import jit
 SOFT_MATCH = 0.75
 """The factor on Delta for two operations of one type that differ in their detail (Eq. 13)."""
 _ROWS_PER_TASK, _COLUMNS_PER_TASK = 4096, 32
-_Arrays: TypeAlias = tuple[Array, ...]
+type _Arrays = tuple[Array, ...]
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Forest:
     def __len__(self) -> int:
         return len(self.types)
 
-    def __getitem__(self, rows: slice) -> "Forest":
+    def __getitem__(self, rows: slice) -> Forest:
         return Forest(self.types[rows], self.details[rows], self.copies[rows], self.starts[rows], self.children)
 
     @property

@@ -25,7 +25,7 @@ class Graphs:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: slice | Array) -> "Graphs":
+    def __getitem__(self, rows: slice | Array) -> Graphs:
         return Graphs(self.wires[rows], self.labels[rows])
 
     @property

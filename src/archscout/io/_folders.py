@@ -10,12 +10,12 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any, TypeAlias
+from typing import Any
 
 from archscout.errors import DataError, shown
 from archscout.tables.read import MAX_BYTES, Table, table_of
 
-Record: TypeAlias = dict[str, Any]
+type Record = dict[str, Any]
 _MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _KERAS_FILE = "trial.json"
 _TUNE_FILE = "params.json"

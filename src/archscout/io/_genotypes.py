@@ -73,7 +73,7 @@ def _cells(text: str) -> dict[str, Any]:
     try:
         fields = _fields(text)
         return {cell: _edges(fields.get(cell), fields.get(f"{cell}_concat")) for cell in _PART_NAMES}
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
         return dict.fromkeys(_PART_NAMES, DataError(f"is in {shown(text)}; {_EXPECTED}") if text else None)
 
 

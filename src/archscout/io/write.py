@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from archscout._files import replacing, write_text
 from archscout._format import as_text
@@ -22,7 +22,7 @@ from archscout.trial import TrialRow
 from archscout.trials.objectives import Goal
 from archscout.trials.store import StudyStore
 
-Columns: TypeAlias = dict[str, list[Any]]
+type Columns = dict[str, list[Any]]
 FORMATS = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
 LEADING = ("id", "state")
 TRAILING = ("origin", "repeat", "epochs", "seed", "predicted", "seconds", "reason")
@@ -130,7 +130,7 @@ def _write_parquet(columns: Columns, path: str | PathLike[str]) -> None:
         try:
             if len(kinds) < 2 or kinds == {int, float}:
                 return pyarrow.array(cells)
-        except (pyarrow.ArrowException, OverflowError, UnicodeError):
+        except pyarrow.ArrowException, OverflowError, UnicodeError:
             pass  # Huge numbers and broken text, which are kept as text.
         return pyarrow.array([c if c is None else as_text(c).encode(errors="backslashreplace").decode() for c in cells])
 

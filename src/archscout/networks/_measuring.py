@@ -154,7 +154,7 @@ def _first_that_works(archs: Sequence[Arch], attempt: Callable[[Arch], object]) 
         try:
             attempt(arch)
             return
-        except (LostFunction, MissingExtra):
+        except LostFunction, MissingExtra:
             raise
         except ArchscoutError as error:
             errors.append(error)

@@ -1,7 +1,7 @@
 """What each kind of operation is made of, and the stem and head that all skeletons share."""
 
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from archscout.errors import NetworkError
 from archscout.networks import _layers as layers
@@ -10,7 +10,7 @@ from archscout.networks.blueprint import Block, Combine, Part, Shape, Stack, Sta
 from archscout.networks.options import Options
 from archscout.spaces import Op
 
-Operation: TypeAlias = Op | CustomOp
+type Operation = Op | CustomOp
 
 _BARE_KINDS = {kind: Op(kind, kind, 3) for kind in ("conv", "sep_conv", "dil_conv", "max_pool", "avg_pool")}
 _BARE_KINDS["mbconv"] = Op("mbconv", "mbconv", 3, 4.0)

@@ -4,9 +4,9 @@ Every part knows the shape of its output and its cost. Parts never change, so eq
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
-Shape: TypeAlias = tuple[int, ...]
+type Shape = tuple[int, ...]
 """Of one example: (channels, height, width), or (features,)."""
 STANDARDIZE = "Standardize"
 """The one layer that `torch.nn` lacks."""
@@ -27,7 +27,7 @@ class Stack(NamedTuple):
     """Parts in sequence. One with a name becomes a function of the exported source."""
 
     name: str
-    parts: tuple["Part", ...]
+    parts: tuple[Part, ...]
     shape: Shape
     params: int
     macs: int
@@ -35,24 +35,24 @@ class Stack(NamedTuple):
 
 class Call(NamedTuple):
     attribute: str
-    inputs: tuple["Value", ...]
+    inputs: tuple[Value, ...]
 
 
 class Combine(NamedTuple):
     """Tensors put together without weights. "zeros" takes one, for its shape."""
 
     kind: Literal["sum", "concat", "product", "zeros"]
-    inputs: Sequence["Value"]
+    inputs: Sequence[Value]
 
     @classmethod
-    def of(cls, kind: Literal["sum", "concat"], inputs: Sequence["Value"]) -> "Value":
+    def of(cls, kind: Literal["sum", "concat"], inputs: Sequence[Value]) -> Value:
         return inputs[0] if len(inputs) == 1 else cls(kind, inputs)
 
 
 class Leading(NamedTuple):
     """The first channels of a tensor."""
 
-    input: "Value"
+    input: Value
     channels: int
 
 
@@ -61,14 +61,14 @@ class Block(NamedTuple):
 
     name: str
     inputs: tuple[str, ...]
-    parts: dict[str, "Part"]
-    steps: list[tuple[str, "Value"]]
+    parts: dict[str, Part]
+    steps: list[tuple[str, Value]]
     shape: Shape
     params: int
     macs: int
 
     @staticmethod
-    def in_sequence(parts: dict[str, "Part"]) -> "Block":
+    def in_sequence(parts: dict[str, Part]) -> Block:
         """A whole network whose named parts run one after another."""
         wiring = Wiring("x")
         for name, part in parts.items():
@@ -76,8 +76,8 @@ class Block(NamedTuple):
         return wiring.done("Model", part.shape)
 
 
-Part: TypeAlias = Layer | Stack | Block
-Value: TypeAlias = str | Call | Combine | Leading
+type Part = Layer | Stack | Block
+type Value = str | Call | Combine | Leading
 """An expression for a tensor. Text names an input or an earlier step."""
 
 
@@ -96,13 +96,13 @@ class Stacker:
         self.shape = shape
         self.parts: list[Part] = []
 
-    def add(self, part: Part | None) -> "Stacker":
+    def add(self, part: Part | None) -> Stacker:
         if part is not None:
             self.parts.append(part)
             self.shape = part.shape
         return self
 
-    def then(self, make: Callable[..., Part | None], *arguments: Any, **settings: Any) -> "Stacker":
+    def then(self, make: Callable[..., Part | None], *arguments: Any, **settings: Any) -> Stacker:
         return self.add(make(self.shape, *arguments, **settings))
 
     def done(self, name: str = "") -> Stack:

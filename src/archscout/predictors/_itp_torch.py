@@ -25,7 +25,7 @@ def checked_device(name: str | None) -> torch.device:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, TypeError):
+    except RuntimeError, AssertionError, TypeError:
         raise OptionError(f"device is {shown(name)}; expected one that PyTorch has here, such as 'cpu'") from None
 
 

@@ -98,7 +98,7 @@ class Predictor:
         """`fit` for an encoded batch."""
         try:
             values = np.array(scores if isinstance(scores, np.ndarray) else list(scores), float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DataError(f"the scores are {shown(scores)}; expected a list of numbers") from None
         if values.shape != (len(codes),) or len(codes) < 2:
             raise DataError(f"got {len(codes)} architectures and {values.size} scores; expected as many, and 2 or more")

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from statistics import NormalDist
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from archscout.errors import DataError, OptionError, shown
 from archscout.predictors.transforms import TARGETS, Warp
 from archscout.spaces import Space
 
-Fitted: TypeAlias = Callable[[Array], Array]
+type Fitted = Callable[[Array], Array]
 """A trained model, from (n, columns) to (n,)."""
 
 _FOLDS = 3

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
 from archscout._arrays import Array
 
-Mark: TypeAlias = Literal["dots", "large dots", "rings", "diamonds", "ticks", "line", "thin line", "rule"]
+type Mark = Literal["dots", "large dots", "rings", "diamonds", "ticks", "line", "thin line", "rule"]
 """Ticks stand at the foot of a panel and have no `y`. A rule crosses the panel at its one `x`, or its one `y`."""
 
 COLOURS = {
@@ -98,7 +98,7 @@ class Panel:
             indices = {name: np.asarray(getattr(series, name)).tolist() for name in ("trials", "shades")}
             return vars(series) | indices | {"x": x, "y": y}
 
-        series = list(map(plain, self.series, rounded("x", self.x), rounded("y", self.y)))
+        series = list(map(plain, self.series, rounded("x", self.x), rounded("y", self.y), strict=True))
         return vars(self) | {"x": vars(self.x), "y": vars(self.y), "series": series}
 
 

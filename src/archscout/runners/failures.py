@@ -28,7 +28,7 @@ class Failure:
     """Whether it is of a kind that no network causes: a misspelt name, a missing package, a file or a connection."""
 
     @classmethod
-    def of(cls, error: BaseException) -> "Failure":
+    def of(cls, error: BaseException) -> Failure:
         if isinstance(error, TrainingError):
             return cls(str(error), "\n".join(getattr(error, "__notes__", ())), preempted=_is_preemption(error))
         users_frames = error.__traceback__ and error.__traceback__.tb_next

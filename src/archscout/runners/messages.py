@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from archscout.errors import ArchscoutError
 from archscout.runners.failures import Failure
 from archscout.trial import Answer, Report, Trial, TrialFields, copied
 
-Train: TypeAlias = Callable[[Trial], Answer]
+type Train = Callable[[Trial], Answer]
 
 
 @dataclass(kw_only=True)
@@ -62,8 +62,8 @@ class Died:
     """Whether it was no crash of the training, but a request to end or the loss of its machine."""
 
 
-ToWorker: TypeAlias = Job | Reply
-FromWorker: TypeAlias = Ready | Broken | Reported | Done | Died
+type ToWorker = Job | Reply
+type FromWorker = Ready | Broken | Reported | Done | Died
 
 
 class Pool(Protocol):

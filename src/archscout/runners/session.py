@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from archscout.errors import ArchscoutError, Exhausted, OutdatedStudy, StudyError, TrainingError, shown
 from archscout.runners._process.kill import end_orphans
@@ -21,7 +21,7 @@ from archscout.trials.queue import UNFINISHED, TrialQueue
 from archscout.trials.results import why_never_reported
 from archscout.trials.stopping import StoppingRule
 
-Ending: TypeAlias = Literal["budget", "exhausted", "target", "patience", "stopped"]
+type Ending = Literal["budget", "exhausted", "target", "patience", "stopped"]
 
 ERROR_FILE = "error.txt"
 _RECOVERY_SECONDS = 1.0

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,9 +33,9 @@ _RETRIES = 12
 _DRAWS_FOR_RANGES = 1000
 """Enough to see both ends of a column that has some dozens of values."""
 
-KINDS: dict[str, type["Space"]] = {}
+KINDS: dict[str, type[Space]] = {}
 """Every class of space that has been defined: archscout's by name, and users' by `module:name`."""
-Loader: TypeAlias = Callable[[Spec], "Space"]
+type Loader = Callable[[Spec], "Space"]
 
 
 def _is_built_in(kind: type) -> bool:
@@ -85,7 +85,7 @@ class Space(ABC):
             space._arguments = (arguments, keywords)
         return space
 
-    def __init__(self, width: int, size: int | None = None, children: Collection["Space"] = ()) -> None:
+    def __init__(self, width: int, size: int | None = None, children: Collection[Space] = ()) -> None:
         self.width = width
         self.size = size
         """The ways to write an architecture, counting repeats and invalid ones; None if there is no end to them."""
@@ -149,11 +149,11 @@ class Space(ABC):
         """An architecture with each part rewritten. Those that it lacks come as `MISSING`, and unknown ones go."""
         return rewrite(name, self, arch)
 
-    def leaf_spaces(self, name: str = "") -> dict[str, "Space"]:
+    def leaf_spaces(self, name: str = "") -> dict[str, Space]:
         """By flat name, the spaces of all the parts that an architecture may have."""
         return {name: self}
 
-    def split(self, archs: Sequence[Arch], name: str = "") -> dict[str, tuple["Space", Sequence[Arch]]]:
+    def split(self, archs: Sequence[Arch], name: str = "") -> dict[str, tuple[Space, Sequence[Arch]]]:
         """By flat name, the space and the values of each part that every architecture has, as in a table."""
         return {name: (self, archs)}
 
@@ -195,7 +195,7 @@ class Space(ABC):
             spec["arguments"] = stored(self._arguments, Space)
         return spec
 
-    def _built_in_base(self) -> type["Space"]:
+    def _built_in_base(self) -> type[Space]:
         bases = (base for base in type(self).__mro__ if issubclass(base, Space) and _is_built_in(base))
         return next((base for base in bases if not inspect.isabstract(base)), Space)
 
@@ -212,7 +212,7 @@ class Space(ABC):
         return {}
 
     @classmethod
-    def _from_spec(cls, settings: Spec, load: Loader) -> "Space":
+    def _from_spec(cls, settings: Spec, load: Loader) -> Space:
         return cls(**settings)
 
     def _list(self, limit: int) -> Codes | None:
@@ -248,26 +248,26 @@ class Space(ABC):
         return self.networks()
 
     @property
-    def unrestricted(self) -> "Space":
+    def unrestricted(self) -> Space:
         """This space without its outer `where` and `among`."""
         return self
 
-    def without_restrictions(self) -> "Space":
+    def without_restrictions(self) -> Space:
         """This space without a `where` or an `among` at any depth. It has the same codes and keys."""
         children = tuple(child.without_restrictions() for child in self.children)
         return self if children == self.children else self._with_children(children)
 
-    def accepting(self) -> "Space":
+    def accepting(self) -> Space:
         """The space whose `valid` judges what a user gives, which may be more than this one proposes."""
         children = tuple(child.accepting() for child in self.children)
         return self if children == self.children else self._with_children(children)
 
-    def _with_children(self, children: Sequence["Space"]) -> "Space":
+    def _with_children(self, children: Sequence[Space]) -> Space:
         """A copy that is made of other spaces. A kind that cannot exchange them keeps its own."""
         return self
 
     @property
-    def before_rules(self) -> "Space":
+    def before_rules(self) -> Space:
         """The candidates for its outer rules, in any spelling. It has the same codes and keys."""
         return self
 
@@ -276,7 +276,7 @@ class Space(ABC):
         """The import paths of the rules on the space as a whole."""
         return set()
 
-    def where(self, rule: Callable[[Any], bool]) -> "Space":
+    def where(self, rule: Callable[[Any], bool]) -> Space:
         """Keep the networks that have a spelling for which `rule(arch)` is true, and propose that spelling.
 
         Args:
@@ -291,7 +291,7 @@ class Space(ABC):
 
         return Where(self, Rule(rule))
 
-    def among(self, archs: Iterable[Arch]) -> "Space":
+    def among(self, archs: Iterable[Arch]) -> Space:
         """Keep only these architectures, and propose them as they are given.
 
         Args:

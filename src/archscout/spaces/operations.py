@@ -46,7 +46,7 @@ class Op:
             raise SpaceError(f"the channel ratio of {self.name!r} is {shown(self.ratio)}; expected a positive number")
 
     @classmethod
-    def named(cls, name: "str | Op") -> "Op":
+    def named(cls, name: str | Op) -> Op:
         """What a name of NAS-Bench-101, NAS-Bench-201 or DARTS stands for. Any other name is an opaque label."""
         if isinstance(name, Op):
             return name

@@ -22,7 +22,7 @@ def contains(arch: Arch, parts: Arch) -> bool:
     if isinstance(parts, Mapping) and isinstance(arch, Mapping):
         return all(name in arch and contains(arch[name], value) for name, value in parts.items())
     if isinstance(parts, list) and isinstance(arch, list):
-        return len(arch) == len(parts) and all(map(contains, arch, parts))
+        return len(arch) == len(parts) and all(map(contains, arch, parts, strict=True))
     return parts is MISSING or bool(arch == parts)
 
 
@@ -30,7 +30,7 @@ def _overlaid(arch: Arch, parts: Arch) -> Arch:
     if isinstance(parts, Mapping) and isinstance(arch, Mapping):
         return {**arch, **{name: _overlaid(arch.get(name), value) for name, value in parts.items()}}
     if isinstance(parts, list) and isinstance(arch, list) and len(arch) == len(parts):
-        return list(map(_overlaid, arch, parts))
+        return list(map(_overlaid, arch, parts, strict=True))
     return parts
 
 
@@ -166,5 +166,5 @@ def _filled_from(parts: Arch, arch: Arch, spare: Arch) -> Arch:
     if isinstance(parts, dict) and isinstance(arch, dict) and parts.keys() == arch.keys():
         return {name: _filled_from(value, arch[name], spare[name]) for name, value in parts.items()}
     if isinstance(parts, list) and isinstance(arch, list) and len(parts) == len(arch):
-        return list(map(_filled_from, parts, arch, spare))
+        return list(map(_filled_from, parts, arch, spare, strict=True))
     return spare

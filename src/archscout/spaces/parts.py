@@ -1,7 +1,7 @@
 """What features and predictors see of a batch: graphs, plain variables, and sequences of plain variables."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from archscout._arrays import Array, Mask
 from archscout.graphs.batch import Graphs
@@ -49,7 +49,7 @@ class ChainPart:
     active: Mask
 
 
-Part: TypeAlias = Variable | CellPart | ChainPart
+type Part = Variable | CellPart | ChainPart
 
 
 def active_only(part: Part, rows: Mask) -> Part:

@@ -6,12 +6,12 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from archscout._typing import Arch
 from archscout.spaces.views import Scale
 
-Parser: TypeAlias = Callable[[Any], Arch]
+type Parser = Callable[[Any], Arch]
 
 
 class ScalarParsers(Protocol):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from archscout._typing import Arch
 if TYPE_CHECKING:
     from archscout.spaces.base import Space
 
-Condition: TypeAlias = tuple[int, Sequence[float]]
+type Condition = tuple[int, Sequence[float]]
 """An earlier column, and the codes of it that put a later one out of use. So does its being out of use itself."""
 MISSING: Any = object()
 """The value of a part that an architecture leaves out. None may be a value."""
-Rewrite: TypeAlias = Callable[[str, "Space", Arch], Arch]
+type Rewrite = Callable[[str, "Space", Arch], Arch]
 """Gives a part's new value, from its flat name, its space and its old value."""
 
 

@@ -36,7 +36,7 @@ def find(file: Path | None) -> Spooled | None:
     """A half-written file does not parse, and counts as none."""
     try:
         return Spooled(**upgraded_spool(json.loads(file.read_text("utf-8")))) if file else None
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

@@ -8,7 +8,7 @@ import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,11 +21,11 @@ from archscout.spaces import Space
 from archscout.strategies.candidates import fresh, neighbours
 from archscout.strategies.protocol import COMPLETE, FAILED, History, OneAtATime, Proposal
 
-CandidateSource: TypeAlias = Callable[[Space, History, Rng], Codes]
+type CandidateSource = Callable[[Space, History, Rng], Codes]
 """Untried networks, at least one."""
-Selection: TypeAlias = Callable[[Regression, Codes, Rng], Array]
+type Selection = Callable[[Regression, Codes, Rng], Array]
 """From a fitted model and candidates to their rows, most wanted first."""
-PredictorChoice: TypeAlias = Mapping[str, Any] | Regressor | None
+type PredictorChoice = Mapping[str, Any] | Regressor | None
 """Settings for a search's predictor, a regressor in its place, or `{"name": regressor, setting: ...}`."""
 
 

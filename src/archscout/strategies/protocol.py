@@ -26,7 +26,7 @@ class Source:
 
 class CandidateScreen(Protocol):
     def __call__(
-        self, history: "History", codes: Codes, gains: Array, gain: Callable[[Codes], Array], must_climb: bool, rng: Rng
+        self, history: History, codes: Codes, gains: Array, gain: Callable[[Codes], Array], must_climb: bool, rng: Rng
     ) -> tuple[Codes, Array]:
         """Of candidates with their log `gains`, the best that passes the rules and limits, and lesser ones that may.
 
@@ -97,7 +97,7 @@ class History:
     """The user's cheap scores of a batch, as (n, hints)."""
     enqueued: Sequence[int] = ()
     """The rows that the user asked for, such as a baseline."""
-    screen: "CandidateScreen | None" = None
+    screen: CandidateScreen | None = None
     """Only for a strategy whose `screens` is true. Its space then has neither the outer rules nor the limits."""
     spending: Spending = field(default_factory=Spending)
 
@@ -130,7 +130,7 @@ class History:
             fitness = fitness - broken * (np.ptp(fitness) * 1.01 or 1.0)
         return self.codes[done], fitness
 
-    def after(self, space: Space, proposal: "Proposal") -> "History":
+    def after(self, space: Space, proposal: Proposal) -> History:
         """This history once a proposal has been handed out."""
         n = len(proposal.codes)
         return replace(

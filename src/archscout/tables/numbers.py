@@ -105,7 +105,7 @@ class Numbers:
             return None
         try:
             return np.array([math.nan if cell is None else float(cell) for cell in cells])
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return None
 
     @cached_property

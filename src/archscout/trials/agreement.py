@@ -105,7 +105,7 @@ class Agreement:
         """Which architectures the study's space includes; None if that takes rules that this process does not have."""
         try:
             return self.require_current().space.accepting().valid(codes)
-        except (LostClass, LostFunction, OutdatedStudy):
+        except LostClass, LostFunction, OutdatedStudy:
             space = self.definition.space
             return None if space.has_rules else space.accepting().valid(codes)
 

@@ -37,7 +37,7 @@ class Definition:
     measurements: Measurements = field(default_factory=Measurements)
 
     @classmethod
-    def for_reading(cls, space: Space, store: StudyStore) -> "Definition":
+    def for_reading(cls, space: Space, store: StudyStore) -> Definition:
         """With what the study has measured and checked, but without changing its definition."""
         definition = cls(space, store.settings)
         definition.measurements.attach(store.database)
@@ -46,7 +46,7 @@ class Definition:
         definition.screen.follow(store.database, store.edition)
         return definition
 
-    def under(self, settings: Settings, space: Space | None = None) -> "Definition":
+    def under(self, settings: Settings, space: Space | None = None) -> Definition:
         """With other settings. Given objects stay for as long as the settings still describe them."""
         if settings == self.settings and space is None:
             return self

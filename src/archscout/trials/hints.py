@@ -22,7 +22,7 @@ class Hint(NamedFunction):
         value = super().__call__(arch)
         try:
             return np.nan if value is None else float(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise FunctionError(f"{self} gave {shown(value)}; expected a number or None") from None
 
 

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from archscout.errors import OptionError, shown
 from archscout.trial import Answer, Metrics, storable
 
 MAX_OBJECTIVES = 16
 
-Limits: TypeAlias = dict[str, float | str]
+type Limits = dict[str, float | str]
 """By metric: a ceiling as a number or as "<=4", or a floor as ">=0.9"."""
 
 _COMPARISON = re.compile(r"\s*(<=|>=|≤|≥)(.*)")
@@ -28,7 +28,7 @@ def number(value: Any) -> float | None:
         if isinstance(value, str | bytes | bool) or not math.isfinite(value):
             return None
         return int(value) if isinstance(value, Integral) else float(value)
-    except (TypeError, ValueError, RuntimeError, OverflowError):
+    except TypeError, ValueError, RuntimeError, OverflowError:
         return None
 
 

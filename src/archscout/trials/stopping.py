@@ -1,7 +1,7 @@
 """What ends a search before its budget: a target, its patience, or a request."""
 
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from archscout._validation import whole_number
 from archscout.errors import OptionError, shown, unknown
@@ -11,8 +11,8 @@ from archscout.trials.ranking import Ranking
 from archscout.trials.records import ENDED, Records
 from archscout.trials.store import StudyStore
 
-Reason: TypeAlias = Literal["stopped", "target", "patience"]
-Target: TypeAlias = Mapping[str, float] | float
+type Reason = Literal["stopped", "target", "patience"]
+type Target = Mapping[str, float] | float
 _REQUESTS = "stops"
 """The file counts the requests to stop, and a run heeds those that come after it began."""
 

@@ -37,7 +37,7 @@ def judge(rows: Sequence[TrialRow], space: Space, defaults: Mapping[str, Any] | 
         codes, faults = space.encode_known(archs, strict=False)
         known = np.setdiff1d(np.arange(len(rows)), list(faults))
         accepted = space.accepting().valid(codes[known])
-        for place, key, inside in zip(known, space.keys(codes[known]), accepted, strict=True):
+        for place, key, inside in zip(known.tolist(), space.keys(codes[known]), accepted, strict=True):
             verdicts[rows[place].id] = Verdict(f"{key:016x}", not inside, archs[place])
     return verdicts
 

@@ -16,7 +16,7 @@ def load(source, **settings):
 
 
 def same(first, second):
-    return all(map(np.array_equal, (*first.train, *first.validation), (*second.train, *second.validation)))
+    return all(map(np.array_equal, (*first.train, *first.validation), (*second.train, *second.validation), strict=True))
 
 
 def everything(data):

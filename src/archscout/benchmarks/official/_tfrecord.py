@@ -103,7 +103,7 @@ def read(file: BinaryIO) -> pa.Table:
                 if epochs == FULL_SCHEDULE:
                     test, early = 100 * final.test_accuracy, 100 * halfway.validation_accuracy
                     full_runs.extend((row, valid, test, early, final.training_time))
-        except (ValueError, TypeError, KeyError, DecodeError, RecursionError):
+        except ValueError, TypeError, KeyError, DecodeError, RecursionError:
             raise DataError(
                 f"is another kind of tfrecord: record {number:,} is {shown(payload)}; expected a training run of "
                 "NAS-Bench-101"

@@ -135,7 +135,7 @@ def _holds(path: Path, table: pa.Table) -> bool:
     try:
         with pq.ParquetFile(path) as file:
             return bool(file.read().equals(table))
-    except (pa.ArrowException, OSError):
+    except pa.ArrowException, OSError:
         return False
 
 

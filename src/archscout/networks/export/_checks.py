@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from archscout.errors import NetworkError, shown
 from archscout.networks._example import Example
 
-Run: TypeAlias = Callable[[Example], list[Tensor]]
+type Run = Callable[[Example], list[Tensor]]
 """Calls an exported network, and gives its outputs in order."""
 
 _TOLERANCE = 1e-3
@@ -62,7 +62,7 @@ class Reference:
     @classmethod
     @torch.no_grad()
     @unfused_attention()
-    def of(cls, module: nn.Module, example: Example) -> "Reference":
+    def of(cls, module: nn.Module, example: Example) -> Reference:
         def answered(*inputs: Example) -> list[tuple[Example, dict[str, Tensor]]]:
             # On copies, since a module may change its input in place.
             return [(given, outputs_of(given.mapped(torch.clone).call(module))) for given in inputs]
@@ -98,7 +98,7 @@ class Reference:
     def differences(self, run: Run) -> list[float]:
         """For each input, the largest difference between the outputs, as a share of the largest output."""
         return [
-            max(map(_difference, expected.values(), run(inputs.mapped(torch.clone)), expected))
+            max(map(_difference, expected.values(), run(inputs.mapped(torch.clone)), expected, strict=False))
             for inputs, expected in self.answers
         ]
 

@@ -82,7 +82,7 @@ class OnnxFile:
         self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 
     @classmethod
-    def of(cls, module: nn.Module, reference: Reference) -> "OnnxFile":
+    def of(cls, module: nn.Module, reference: Reference) -> OnnxFile:
         """By the first exporter whose file passes the check.
 
         Tracing comes first, since it takes hundredths of a second where `torch.export` takes seconds.
@@ -114,7 +114,7 @@ class OnnxFile:
         """A call to time, with its inputs prepared."""
         return partial(self._session.run, None, self._feed(inputs))
 
-    def in_int8(self) -> "OnnxFile":
+    def in_int8(self) -> OnnxFile:
         """With 8-bit weights. Activations are scaled at each call, so it needs no data to calibrate on."""
         from onnxruntime.quantization import QuantType, quantize_dynamic
 

@@ -31,7 +31,7 @@ class ProgramFile:
         buffer = io.BytesIO()
         try:
             with quietly(), unfused_attention():
-                program = torch.export.export(_with_keywords(module), *inputs.arguments, dynamic_shapes=shapes)  # type: ignore[arg-type]
+                program = torch.export.export(_with_keywords(module), *inputs.arguments, dynamic_shapes=shapes)
                 torch.export.save(program, buffer, extra_files={NOTES_FILE: notes})
                 self.content = buffer.getvalue()
                 self._module = torch.export.load(io.BytesIO(self.content)).module()

@@ -45,10 +45,10 @@ def named_gpu(name: str | None) -> NamedGpu | None:
 
 
 def _uuid(number: int) -> str | None:
-    """None where there is no such GPU, and empty before torch 2.5."""
+    """None where there is no such GPU."""
     import torch
 
     try:
-        return str(getattr(torch.cuda.get_device_properties(number), "uuid", ""))
-    except (RuntimeError, AssertionError):
+        return str(torch.cuda.get_device_properties(number).uuid)
+    except RuntimeError, AssertionError:
         return None

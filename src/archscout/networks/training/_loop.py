@@ -59,7 +59,7 @@ def _use_channels_last(model: nn.Module, device: torch.device) -> list[Removable
     copy of its input. On MPS any average pool has (pytorch/pytorch#175190).
     """
     if device.type in ("cpu", "cuda"):
-        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model.to(memory_format=torch.channels_last)
     return [
         pool.register_forward_pre_hook(lambda _, inputs: inputs[0].clone(memory_format=torch.contiguous_format))
         for pool in model.modules()

@@ -37,7 +37,7 @@ class Recipe:
     augment: Annotated[tuple[str, ...], _augmentations] = ("shift",)
     """A mirror image of a digit or a letter is another class, so "flip" must be asked for."""
 
-    def completed(self) -> "Recipe":
+    def completed(self) -> Recipe:
         """With the optimizer's usual learning rate and weight decay where none is given."""
         missing: dict[str, Any] = {n: value for n, value in _USUAL[self.optimizer].items() if getattr(self, n) is None}
         return replace(self, **missing)

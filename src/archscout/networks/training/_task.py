@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -61,7 +61,7 @@ def _errors(outputs: Tensor, targets: Tensor) -> Tensor:
     return outputs.reshape(len(targets), -1) - targets.reshape(len(targets), -1)
 
 
-Task: TypeAlias = Classification | Regression
+type Task = Classification | Regression
 
 
 def task_for(preparation: Mapping[str, Any], label_smoothing: float, device: torch.device) -> Task:

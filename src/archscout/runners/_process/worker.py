@@ -97,7 +97,7 @@ def _reporter(channel: Connection, watch: SignalWatch) -> Report:
             try:
                 channel.send(Reported(storable(epoch), portable(metrics)))
                 reply: Reply = channel.recv()
-            except (EOFError, ConnectionError):  # The run is gone, and the keeper may not have noticed yet.
+            except EOFError, ConnectionError:  # The run is gone, and the keeper may not have noticed yet.
                 watch.announce_end()
                 raise
         if reply.error:

@@ -19,7 +19,7 @@ def json_records(lines: Iterable[bytes | None]) -> Iterator[Metrics | None]:
 def _json_record(line: bytes) -> Metrics:
     try:
         return json.loads(line) if line.lstrip().startswith(b"{") else {}
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
 
 

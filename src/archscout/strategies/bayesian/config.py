@@ -174,7 +174,7 @@ class SearchConfig:
     chance_in_time: float = 0.25
     """No trial starts with less chance than this of ending within the budget of time."""
 
-    def with_priors(self, priors: Priors) -> "SearchConfig":
+    def with_priors(self, priors: Priors) -> SearchConfig:
         """The same search with other learned priors."""
         return replace(self, features=replace(self.features, priors=priors), prior=_kernel_prior(priors))
 

@@ -7,7 +7,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from itertools import repeat
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from archscout.storage.sqlite import Database
 from archscout.trial import Metrics
 from archscout.trials.constraints import ComputedCosts
 
-Outcome: TypeAlias = Literal["passed", "rule", "limit", "error"]
+type Outcome = Literal["passed", "rule", "limit", "error"]
 
 _LOG = "checks"
 

@@ -46,7 +46,7 @@ class _Pool(NamedTuple):
     chances: Array
     """Logs, as the model last gave them; NaN where it has not."""
 
-    def take(self, rows: Array) -> "_Pool":
+    def take(self, rows: Array) -> _Pool:
         return _Pool._make(column[rows] for column in self)
 
 

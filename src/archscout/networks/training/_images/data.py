@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from archscout.networks.training._data.split import by_turns, fingerprints, held
 from archscout.networks.training._images.files import Labelled, Splits, read_images, read_test_images
 from archscout.networks.training._images.pixels import Form, allocate
 
-ImageSource: TypeAlias = str | PathLike[str] | tuple[Any, Any]
+type ImageSource = str | PathLike[str] | tuple[Any, Any]
 _MOST_CHANNELS = 4
 
 

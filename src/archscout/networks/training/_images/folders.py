@@ -25,14 +25,14 @@ class _Folder:
     path: Path
     images: list[Path]
     """Those directly in it."""
-    inner: list["_Folder"]
+    inner: list[_Folder]
     """The subfolders that have images somewhere below them."""
 
     @property
     def name(self) -> str:
         return self.path.name
 
-    def walk(self) -> Iterator["_Folder"]:
+    def walk(self) -> Iterator[_Folder]:
         yield self
         for inner in self.inner:
             yield from inner.walk()
