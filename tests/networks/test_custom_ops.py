@@ -62,6 +62,30 @@ def test_an_operation_is_built_counted_and_exported(torch, ops_file, run_source,
     assert torch.equal(exported(x), model(x))
 
 
+def test_an_operation_is_exported_whatever_its_annotations_name(torch, tmp_path, run_source):
+    (tmp_path / "typed.py").write_text("""
+import typing
+import numpy as np
+import archscout as nas
+from torch import Size, nn
+if typing.TYPE_CHECKING:
+    from torch import Tensor
+type Width = int
+
+@nas.register_op("gated")
+class Typed(nn.Conv2d):
+    shape: Size
+    def __init__(self, inputs: Width, outputs: np.integer, stride: int):
+        super().__init__(inputs, outputs, 1, stride)
+    def forward[T: Tensor](self, x: T) -> Tensor:
+        return super().forward(x)
+""")
+    runpy.run_path(str(tmp_path / "typed.py"))
+    source = source_of(SPACE, CELL, {})
+    assert "import Size" in source and "numpy" not in source
+    assert run_source(source)["Model"]()(torch.zeros(2, 3, 8, 8)).shape == (2, 10)
+
+
 def test_a_declared_cost_equals_the_measured_one_and_makes_no_module(ops_file):
     measured = nas.cost(SPACE, CELL, ops={"gated": "my_ops:Gated"})
     nas.register_op("gated", lambda *_: 1 / 0, cost=lambda i, o, stride: (18 * i * o + 2 * o, 18 * i * o))

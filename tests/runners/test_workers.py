@@ -111,6 +111,34 @@ def test_a_training_can_start_fresh_processes_that_use_the_scripts_code(script, 
     assert (tmp_path / "starts").read_text() == "x"
 
 
+def test_a_script_may_have_any_annotations(script, new_study):
+    source = """
+        import dataclasses, threading, typing
+        if typing.TYPE_CHECKING:
+            from archscout import Trial
+        unused = threading.Lock()
+        type Pair[T] = tuple[T, T]
+        type Tree = list[Tree] | int
+        type Trials = list[Trial]
+        @dataclasses.dataclass
+        class Job:
+            trial: Trial
+            others: Trials
+        class Size(typing.NamedTuple):
+            trial: Trial
+            sides: Pair[int]
+        class Counter[T: Trial]:
+            last: Trial
+            def count(self, trial: T, tree: Tree) -> Pair[int]:
+                return len(Job(trial, tree).others), len(Pair.__value__.__args__)
+        def train(trial: Trial) -> int:
+            return sum(Size(trial, Counter().count(trial, [1, 2, 3])).sides)
+        open_study().run(train, budget=1, trial_timeout=60)
+    """
+    assert script(source).wait(90) == 0
+    assert new_study().best.metrics == {"score": 5}
+
+
 def test_a_crash_fails_that_trial_alone(new_study):
     def train(trial):
         ends = {

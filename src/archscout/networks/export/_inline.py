@@ -8,6 +8,7 @@ import symtable
 import sys
 import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +16,7 @@ from archscout.errors import NetworkError, shown
 
 Statements = dict[str, str]
 """By the name that it binds, an import or a definition. Each comes after those that it needs."""
+_NEVER_RUN = (symtable.SymbolTableType.ANNOTATION, symtable.SymbolTableType.TYPE_VARIABLE)
 
 
 def _is_at_hand(module: str | None) -> bool:
@@ -51,10 +53,11 @@ def _without_registration(source: str) -> str:
     return "\n".join(lines)
 
 
-def _outer_names(table: symtable.SymbolTable) -> Iterator[str]:
+def _outer_names(table: symtable.SymbolTable, with_annotations: bool) -> Iterator[str]:
     yield from (symbol.get_name() for symbol in table.get_symbols() if symbol.is_global() and symbol.is_referenced())
     for child in table.get_children():
-        yield from _outer_names(child)
+        if with_annotations or child.get_type() not in _NEVER_RUN:
+            yield from _outer_names(child, with_annotations)
 
 
 def _surroundings(thing: Any) -> dict[str, Any]:
@@ -89,9 +92,12 @@ def _include(name: str, thing: Any, statements: Statements, begun: set[tuple[str
     begun.add((name, id(thing)))
     statement = _import_line(name, thing)
     if statement is None:
-        statement, needs = _definition(name, thing)
+        statement, needs, in_annotations = _definition(name, thing)
         for outer, needed in needs.items():
             _include(outer, needed, statements, begun)
+        for outer, mentioned in in_annotations.items():
+            with suppress(NetworkError):  # Python does not evaluate annotations, so the file runs without it.
+                _include(outer, mentioned, statements, set(begun))
     bind(statements, name, statement)
 
 
@@ -112,23 +118,26 @@ def _import_line(name: str, thing: Any) -> str | None:
     return None
 
 
-def _definition(name: str, thing: Any) -> tuple[str, dict[str, Any]]:
-    """The statement, and by name what it refers to."""
+def _definition(name: str, thing: Any) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """The statement; and by name, what its code refers to and what only its annotations do."""
     try:
         if not callable(thing):
             ast.literal_eval(repr(thing))
-            return f"{name} = {thing!r}", {}
+            return f"{name} = {thing!r}", {}, {}
         if not thing.__name__.isidentifier() or inspect.ismethod(thing):
             raise TypeError
         if name != thing.__name__:
-            return f"{name} = {thing.__name__}", {thing.__name__: thing}
+            return f"{name} = {thing.__name__}", {thing.__name__: thing}, {}
         source = _without_registration(_source(thing))
-        outer, known = dict.fromkeys(_outer_names(symtable.symtable(source, name, "exec"))), _surroundings(thing)
-    except (OSError, TypeError, ValueError, SyntaxError, AttributeError):
+        table, known = symtable.symtable(source, name, "exec"), _surroundings(thing)
+    except OSError, TypeError, ValueError, SyntaxError, AttributeError:
         raise NetworkError(
             f"the source of {shown(thing)} cannot be copied; expected operations to be written with class or def "
             "in a file or a notebook, and to refer only to such, to torch and to plain constants"
         ) from None
+    outer = dict.fromkeys(_outer_names(table, with_annotations=False))
     if lost := [each for each in outer if each not in known and not hasattr(builtins, each)]:
         raise NetworkError(f"{name} refers to {lost[0]!r}, which cannot be found; expected it at the top of its file")
-    return source, {each: known[each] for each in outer if each in known}
+    found = {each: known[each] for each in _outer_names(table, with_annotations=True) if each in known}
+    needs = {each: found.pop(each) for each in outer if each in found}
+    return source, needs, found

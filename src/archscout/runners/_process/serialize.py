@@ -17,6 +17,7 @@ import cloudpickle
 
 from archscout._registered import OPERATIONS
 from archscout.errors import TrainingError
+from archscout.runners._process.annotations import AnnotationPickler
 from archscout.runners._process.relocation import is_relocated, relocated
 from archscout.runners.messages import Train
 
@@ -24,7 +25,7 @@ PACKAGE_ROOT = str(Path(__file__).parents[3])
 """Where a fresh process finds archscout, before it has the run's `sys.path`."""
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(AnnotationPickler):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
         self.from_main: dict[str, Any] = {}
