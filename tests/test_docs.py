@@ -45,7 +45,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=name_of)
 def test_the_code_runs(page, tmp_path):
     code = code_of(page)
-    if not find_spec("torch") and re.search(r"torch|nas\.build|ImageTrainer|Naswot|\"itp", code):
+    if not find_spec("torch") and re.search(r"torch|nas\.build|Trainer|Naswot|\"itp", code):
         pytest.skip("this page's code needs the extra `torch`")
     if page.name == "integrations.md" and not all(map(find_spec, ("lightning", "accelerate", "tensorboard", "mlflow"))):
         pytest.skip("this page's code needs the extra `integrations`")
