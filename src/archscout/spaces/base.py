@@ -35,7 +35,7 @@ _DRAWS_FOR_RANGES = 1000
 
 KINDS: dict[str, type[Space]] = {}
 """Every class of space that has been defined: archscout's by name, and users' by `module:name`."""
-type Loader = Callable[[Spec], "Space"]
+type Loader = Callable[[Spec], Space]
 
 
 def _is_built_in(kind: type) -> bool:
